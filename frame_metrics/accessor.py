@@ -1,0 +1,77 @@
+"""`.metrics`, which only forwards to the functions."""
+
+import warnings
+from collections.abc import Callable
+from types import MethodType
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
+
+from frame_metrics.comparison import compare
+from frame_metrics.evaluation import regr_eval
+from frame_metrics.quantile_forecasts import quantile_eval
+from frame_metrics.row_errors import errors
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_NOT_A_COLUMN = (
+    'df.metrics is the frame_metrics accessor. For a column of that name, use df["metrics"].'
+)
+
+
+class _Forward(Generic[P, R]):
+    """Binds a function to the frame, so that `help` shows its own signature and text."""
+
+    def __init__(self, function: Callable[Concatenate[Any, P], R]) -> None:
+        self._function: Any = function
+
+    def __get__(self, accessor: "FrameMetrics | None", owner: type) -> Callable[P, R]:
+        bound: Callable[P, R] = (
+            self._function if accessor is None else MethodType(self._function, accessor._frame)
+        )
+        return bound
+
+
+class FrameMetrics:
+    """Error metrics of this frame. `df.metrics.regr_eval(...)` is `fm.regr_eval(df, ...)`."""
+
+    __slots__ = ("_frame",)
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    regr_eval = _Forward(regr_eval)
+    errors = _Forward(errors)
+    quantile_eval = _Forward(quantile_eval)
+    compare = _Forward(compare)
+
+    # On pandas the accessor hides a column named "metrics", so using it as one must be loud.
+    def _not_a_column(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError(_NOT_A_COLUMN)
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _not_a_column
+    __getitem__ = __iter__ = __array__ = _not_a_column
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f".metrics has no {name!r}. {_NOT_A_COLUMN}", name=name, obj=self)
+
+
+class _Namespace:
+    """The hosts' own registration caches the accessor on the frame, in a reference cycle that
+    keeps a large frame alive after `del`. This makes a new one each time.
+    """
+
+    def __init__(self, accessor: type) -> None:
+        self._accessor = accessor
+
+    def __get__(self, frame: Any, owner: type) -> Any:
+        return self._accessor if frame is None else self._accessor(frame)
+
+    def __set__(self, frame: Any, value: object) -> NoReturn:
+        raise TypeError(_NOT_A_COLUMN)
+
+
+def register(host: Any, accessor: type = FrameMetrics) -> None:
+    present = getattr(host, "metrics", accessor)
+    if not getattr(present, "__module__", "").startswith("frame_metrics."):
+        warnings.warn(f"frame_metrics replaces {host.__name__}.metrics, {present!r}.", stacklevel=2)
+    host.metrics = _Namespace(accessor)

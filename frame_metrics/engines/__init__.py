@@ -1,0 +1,1 @@
+"""Engines reduce rows to statistics. They know reductions and never metric names."""

@@ -1,0 +1,204 @@
+"""Turns key columns into slots: integers that sort as the keys do, with null last."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from frame_metrics.source import Array, Column, Host
+
+BLOCK_ROWS = 1 << 15
+_SHORTEST_RUN = 8
+_SAMPLE_ROWS = 1 << 10
+
+
+def blocks(rows: int) -> Iterator[slice]:
+    return (slice(i, min(i + BLOCK_ROWS, rows)) for i in range(0, rows, BLOCK_ROWS))
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Keys as slots from 0 to `size`. Some slots may have no rows."""
+
+    size: int
+    slots: Callable[[slice], Array]
+    labels: Callable[[Array], list[Column]]
+
+
+def code_by_rank(codes: Array, ranks: Array, labels: Callable[[Array], Column]) -> Coded:
+    """For codes in any order, where `ranks[code]` is the slot. A code of -1 takes the last rank."""
+    return Coded(len(ranks), lambda block: ranks.take(codes[block]), lambda used: [labels(used)])
+
+
+def code_integers(values: Array, as_column: Callable[[Array], Column]) -> Coded | None:
+    """Integers in a narrow range are their own slots, with no hashing. None if it is wide."""
+    if not len(values) or values.dtype.kind not in "biu":
+        return None
+    low, high = int(values.min()), int(values.max())
+    if high - low > max(2 * len(values), _SAMPLE_ROWS) or high >= 2**63:
+        return None
+    if 0 <= low < _SAMPLE_ROWS // 8:
+        low = 0  # A few idle slots cost less than a subtraction per row.
+
+    def slots(block: slice) -> Array:
+        part = values[block].astype(np.intp, copy=False)
+        return part - low if low else part
+
+    return Coded(high - low + 1, slots, lambda used: [as_column((used + low).astype(values.dtype))])
+
+
+@dataclass(slots=True)
+class Placement:
+    """Where a block's rows go: a slot per row or, given `starts`, per run of rows."""
+
+    rows: int
+    slots: Array
+    starts: Array | None = None
+
+    def fold(self, ufunc: np.ufunc, totals: Array, values: Array | float) -> None:
+        if self.starts is not None:
+            if not isinstance(values, np.ndarray):
+                values = np.full(self.rows, values)
+            values = ufunc.reduceat(values, self.starts)
+        ufunc.at(totals, self.slots, values)
+
+    def count(self, totals: Array) -> None:
+        np.add.at(totals, self.slots, 1.0 if self.starts is None else self._lengths().astype(float))
+
+    def subset(self, rows: Array) -> "Placement":
+        if self.starts is None:
+            return Placement(len(rows), self.slots.take(rows))
+        starts = rows.searchsorted(self.starts)
+        filled = starts < np.append(starts[1:], len(rows))
+        return Placement(len(rows), self.slots[filled], starts[filled])
+
+    def row_slots(self) -> Array:
+        return self.slots if self.starts is None else self.slots.repeat(self._lengths())
+
+    def _lengths(self) -> Array:
+        assert self.starts is not None
+        return np.append(self.starts[1:], self.rows) - self.starts
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A frame's rows by slot. Given `starts`, it is runs of equal keys that are coded."""
+
+    coded: Coded
+    starts: Array | None = None
+
+    def place(self, block: slice) -> Placement:
+        rows = block.stop - block.start
+        if self.starts is None:
+            return Placement(rows, self.coded.slots(block))
+        first, last = self.starts.searchsorted((block.start + 1, block.stop)).tolist()
+        starts = self.starts[first - 1 : last] - block.start
+        starts[0] = 0
+        return Placement(rows, self.coded.slots(slice(first - 1, last)), starts)
+
+    def by_row(self) -> Coded:
+        if self.starts is None:
+            return self.coded
+        return Coded(self.coded.size, lambda b: self.place(b).row_slots(), self.coded.labels)
+
+
+def code_key(host: Host, column: Column) -> Grouping:
+    starts = _run_starts(host, column)
+    return Grouping(host.code(column if starts is None else host.take(column, starts)), starts)
+
+
+def group_rows(host: Host, keys: Sequence[Grouping], rows: int) -> Grouping:
+    if not keys:
+        whole = Coded(1, lambda _: np.zeros(1, np.intp), lambda _: [])
+        return Grouping(whole, np.zeros(1, np.intp))
+    runs = [key.starts for key in keys if key.starts is not None]
+    if len(runs) < len(keys):
+        return Grouping(_combine(host, [key.by_row() for key in keys], rows))
+    starts = reduce(np.union1d, runs)
+    heads = []
+    for key, own in zip(keys, runs, strict=True):
+        slots = key.coded.slots(slice(0, len(own)))[own.searchsorted(starts, "right") - 1]
+        heads.append(replace(key.coded, slots=slots.__getitem__))
+    return Grouping(_combine(host, heads, len(starts)), starts)
+
+
+def number_groups(
+    host: Host, columns: Sequence[Column], rows: int
+) -> tuple[Array, int, list[Column]]:
+    """Each row's group counted from 0 in key order, the number of groups, and their keys."""
+    coded = group_rows(host, [code_key(host, column) for column in columns], rows).by_row()
+    slots = coded.slots(slice(0, rows)) if rows else np.zeros(0, np.intp)
+    seen = np.full(coded.size, not columns)
+    seen[slots] = True
+    used = np.flatnonzero(seen)
+    return (seen.cumsum() - 1)[slots], len(used), coded.labels(used)
+
+
+def comes_in_runs(host: Host, column: Column) -> bool:
+    """Whether a sample of the column has runs of equal values long enough to pay."""
+    middle = len(column) // 2
+    if middle < 4 * _SAMPLE_ROWS:
+        return False
+    changes = host.changes(column[middle : middle + _SAMPLE_ROWS])
+    return changes is not None and _are_few(changes)
+
+
+def _are_few(changes: Array) -> bool:
+    return bool(np.count_nonzero(changes) * _SHORTEST_RUN <= len(changes))
+
+
+def _run_starts(host: Host, column: Column) -> Array | None:
+    changes = host.changes(column) if comes_in_runs(host, column) else None
+    if changes is None or not _are_few(changes):
+        return None
+    return np.append(0, np.flatnonzero(changes) + 1)
+
+
+def _combine(host: Host, keys: Sequence[Coded], rows: int) -> Coded:
+    combined = keys[0]
+    for key in keys[1:]:
+        combined = _pair(combined, key)
+        # Recoding whenever slots outgrow the rows keeps the product from overflowing.
+        if combined.size > max(2 * rows, _SAMPLE_ROWS):
+            combined = _hash_slots(host, combined, rows)
+    return _drop_idle_slots(combined, rows) if combined.size > max(rows // 4, 4096) else combined
+
+
+def _pair(major: Coded, minor: Coded) -> Coded:
+    def slots(block: slice) -> Array:
+        combined = major.slots(block) * minor.size
+        combined += minor.slots(block)
+        return combined
+
+    def labels(used: Array) -> list[Column]:
+        high, low = np.divmod(used, max(minor.size, 1))
+        return major.labels(high) + minor.labels(low)
+
+    return Coded(major.size * minor.size, slots, labels)
+
+
+def _hash_slots(host: Host, coded: Coded, rows: int) -> Coded:
+    wide = np.empty(rows, np.int64)
+    for block in blocks(rows):
+        wide[block] = coded.slots(block)
+    narrow = host.code(host.column(wide))
+    return Coded(
+        narrow.size, narrow.slots, lambda used: coded.labels(np.asarray(narrow.labels(used)[0]))
+    )
+
+
+def _drop_idle_slots(coded: Coded, rows: int) -> Coded:
+    seen = np.zeros(coded.size, bool)
+    for block in blocks(rows):
+        seen[coded.slots(block)] = True
+    if np.count_nonzero(seen) * 2 > coded.size:
+        return coded
+    kept = np.flatnonzero(seen)
+    ranks = np.empty(coded.size, np.min_scalar_type(len(kept)))
+    ranks[kept] = np.arange(len(kept))
+    return Coded(
+        len(kept),
+        lambda block: ranks.take(coded.slots(block)).astype(np.intp),
+        lambda used: coded.labels(kept[used]),
+    )

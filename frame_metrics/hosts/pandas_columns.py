@@ -1,0 +1,171 @@
+"""The `Host` for pandas. A column is a NumPy array or an extension array."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from frame_metrics.engines.grouping import Coded, code_by_rank, code_integers
+from frame_metrics.problems import not_times
+from frame_metrics.source import Array, Column, TimeKind
+
+
+def unwrap(values: Any) -> Column:
+    """The array in a Series or an Index."""
+    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
+    return values.to_numpy() if plain else values.array
+
+
+def _series(values: Column) -> Any:
+    return pd.Series(values, dtype=values.dtype, copy=False)  # The dtype stops inference.
+
+
+def column(values: Array) -> Column:
+    return values
+
+
+def texts(labels: Sequence[Hashable], codes: Array) -> Column:
+    return take(unwrap(pd.Series(labels)), codes)
+
+
+def nullable_integers(values: Array) -> Column:
+    return pd.array(values, dtype="Int64")
+
+
+def to_list(column: Column) -> list[Any]:
+    values: list[Any] = _series(column).tolist()
+    for row in np.flatnonzero(pd.isna(column)):
+        values[row] = None
+    return values
+
+
+def is_numeric(column: Column) -> bool:
+    if types.is_object_dtype(column.dtype):
+        kinds = ("integer", "floating", "mixed-integer-float", "decimal")
+        return types.infer_dtype(column) in kinds
+    return types.is_numeric_dtype(column.dtype) and column.dtype.kind not in "bc"
+
+
+def numbers(column: Column) -> Array:
+    if not isinstance(column, np.ndarray):
+        return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
+    if column.dtype.kind == "O":
+        column = np.where(pd.isna(column), np.nan, column)
+    return np.asarray(column, dtype=float)
+
+
+def describe_dtype(dtype: Any) -> str:
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        return "dates"
+    return "text" if types.is_string_dtype(dtype) else f"{dtype} values"
+
+
+def time_kind(argument: str, label: Hashable, column: Column) -> TimeKind:
+    if is_numeric(column):
+        return "numbers"
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return "dates"
+    if types.is_object_dtype(column.dtype) and types.infer_dtype(column) in ("date", "datetime"):
+        column = column[~pd.isna(column)]
+    elif column.dtype.kind != "M":
+        raise not_times(argument, label, describe_dtype(column.dtype))
+    zone = getattr(getattr(column.dtype, "pyarrow_dtype", None), "tz", None)
+    return "zoned times" if zone or pd.DatetimeIndex(column[:1]).tz else "dates"
+
+
+def times(column: Column, local: bool = False) -> Array:
+    """Numbers or datetime64: in UTC, or with `local`, as the clock on the wall showed."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
+        return column
+    if is_numeric(column):
+        return numbers(column)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.to_timestamp()
+    index = pd.DatetimeIndex(column)
+    if index.tz is not None:
+        index = index.tz_localize(None) if local else index.tz_convert(None)
+    return index.to_numpy()
+
+
+def code(column: Column) -> Coded:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        size = len(dtype.categories)
+        return code_by_rank(
+            column.codes,
+            np.arange(size + 1),
+            lambda used: pd.Categorical.from_codes(np.where(used == size, -1, used), dtype=dtype),
+        )
+    if isinstance(column, np.ndarray):
+        if coded := code_integers(column, lambda values: values):
+            return coded
+    elif dtype.kind in "iu" and hasattr(dtype, "numpy_dtype") and not column.isna().any():
+        plain = column.to_numpy(dtype.numpy_dtype)
+        if coded := code_integers(plain, lambda values: pd.array(values, dtype=dtype)):
+            return coded
+
+    codes, distinct = pd.factorize(column)
+    distinct = distinct.astype(dtype, copy=False)
+    order = _sort_order(distinct)
+    if dtype.kind == "f":  # Nullable floats can hold a NaN that pandas does not call missing.
+        order = order[~np.isnan(numbers(distinct))[order]]
+    ranks = np.full(len(distinct) + 1, len(order))
+    ranks[order] = np.arange(len(order))
+    order = np.append(order, -1)
+    return code_by_rank(codes, ranks, lambda used: take(distinct, order[used]))
+
+
+def _sort_order(distinct: Column) -> Array:
+    if not types.is_object_dtype(distinct.dtype):
+        if getattr(getattr(distinct.dtype, "pyarrow_dtype", None), "value_type", None):
+            return _sort_order(distinct.to_numpy(object))  # Arrow cannot sort dictionaries.
+        return np.asarray(distinct.argsort())
+    values = distinct.tolist()
+    try:
+        order = sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        order = sorted(range(len(values)), key=lambda i: _mixed_order(values[i]))
+    return np.array(order, dtype=np.intp)
+
+
+def _mixed_order(value: Any) -> tuple[str, Any]:
+    """Numbers first, as pandas has them; then each other type by its text."""
+    return ("", value) if types.is_number(value) else (type(value).__name__, str(value))
+
+
+def changes(column: Column) -> Array | None:
+    """Whether each row differs from the one before; None where that is as slow as coding."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        column = column.codes
+    elif types.is_object_dtype(dtype) or getattr(dtype, "storage", None) == "python":
+        return None
+    differs = column[1:] != column[:-1]
+    return differs if isinstance(differs, np.ndarray) else differs.to_numpy(bool, na_value=True)
+
+
+def take(column: Column, rows: Array) -> Column:
+    """Row -1 is a null."""
+    if not len(rows) or rows.min() >= 0:
+        return column.take(rows)
+    return pd.api.extensions.take(column, rows, allow_fill=True)
+
+
+def stack(parts: Sequence[Column | int]) -> Column:
+    """The columns end to end, where an integer stands for that many nulls."""
+    columns = [part for part in parts if not isinstance(part, int)]
+    joined = unwrap(pd.concat([_series(part) for part in columns], ignore_index=True))
+    if len(columns) == len(parts):
+        return joined
+    if isinstance(joined, np.ndarray) and joined.dtype.kind in "biu":
+        joined = pd.array(joined)
+    lengths = [part if isinstance(part, int) else len(part) for part in parts]
+    given = np.repeat([not isinstance(part, int) for part in parts], lengths)
+    return take(joined, np.where(given, given.cumsum() - 1, -1))
+
+
+def frame(columns: dict[Hashable, Column]) -> Any:
+    arrays = (_series(c) if types.is_object_dtype(c.dtype) else c for c in columns.values())
+    return pd.DataFrame(dict(zip(columns, arrays, strict=True)), copy=False)

@@ -1,0 +1,143 @@
+"""The `Host` for polars. A column is a Series."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from frame_metrics.engines.grouping import Coded, code_by_rank, code_integers
+from frame_metrics.problems import not_times
+from frame_metrics.source import Array, Column, TimeKind
+
+_NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+# Below this, ranking a column takes less time than planning a query to hash it.
+_RANKED_ROWS = 1 << 11
+
+
+def column(values: Array) -> Column:
+    return pl.Series(values, nan_to_null=True)
+
+
+def texts(labels: Sequence[Hashable], codes: Array) -> Column:
+    return pl.Series(labels, dtype=pl.String).gather(codes)
+
+
+def nullable_integers(values: Array) -> Column:
+    return column(values).cast(pl.Int64)
+
+
+def to_list(column: Column) -> list[Any]:
+    values: list[Any] = column.to_list()
+    return values
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(column.dtype.is_numeric())
+
+
+def numbers(column: Column) -> Array:
+    if column.dtype != pl.Float64:
+        column = column.cast(pl.Float64)
+    return np.asarray(column.to_numpy())
+
+
+def describe_dtype(dtype: pl.DataType) -> str:
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    return "dates" if dtype in (pl.Date, pl.Datetime) else f"{dtype} values"
+
+
+def time_kind(argument: str, label: Hashable, column: Column) -> TimeKind:
+    if is_numeric(column):
+        return "numbers"
+    if column.dtype not in (pl.Date, pl.Datetime):
+        raise not_times(argument, label, describe_dtype(column.dtype))
+    return "zoned times" if getattr(column.dtype, "time_zone", None) else "dates"
+
+
+def times(column: Column, local: bool = False) -> Array:
+    """Numbers or datetime64: in UTC, or with `local`, as the clock on the wall showed."""
+    if column.dtype.is_numeric() and column.dtype not in _NUMPY_INTEGERS:
+        return numbers(column)
+    if local and getattr(column.dtype, "time_zone", None):
+        column = column.dt.replace_time_zone(None)
+    return np.asarray(column.to_numpy())
+
+
+def code_without_hashing(column: pl.Series) -> Coded | None:
+    dtype = column.dtype
+    if dtype == pl.Categorical:
+        return _code_categories(column)
+    if column.has_nulls() or dtype not in (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Enum):
+        return None
+    physical = column.to_physical().to_numpy()
+    if isinstance(dtype, pl.Enum):
+        return code_integers(physical, lambda codes: dtype.categories.gather(codes).cast(dtype))
+    return code_integers(physical, lambda values: pl.Series(values).cast(dtype))
+
+
+def _code_categories(column: pl.Series) -> Coded:
+    """Categoricals sort by their text, so the codes in use are ranked."""
+    distinct = column.unique().sort(nulls_last=True)
+    physical = distinct.to_physical()
+    null_code = int(np.max(physical.drop_nulls().to_numpy(), initial=0)) + 1
+    ranks = np.zeros(null_code + 1, np.intp)
+    ranks[physical.cast(pl.Int64).fill_null(null_code).to_numpy()] = np.arange(len(distinct))
+    codes = column.to_physical()
+    if column.has_nulls():
+        codes = codes.cast(pl.UInt32).fill_null(null_code)
+    return code_by_rank(codes.to_numpy(), ranks, distinct.gather)
+
+
+def code(column: Column) -> Coded:
+    if coded := code_without_hashing(column):
+        return coded
+    if column.dtype == pl.Object:
+        raise TypeError("polars cannot compare Python objects")
+    if column.dtype.is_float():
+        column = column.fill_nan(None)
+    distinct = column.unique().drop_nulls().sort() if column.dtype != pl.Null else column.clear()
+    if not len(distinct):
+        codes = pl.zeros(len(column), pl.UInt32, eager=True)
+    elif len(column) < _RANKED_ROWS:
+        codes = column.rank("dense") - 1
+    else:
+        numbered = distinct.to_frame("key").lazy().with_row_index("code")
+        rows = column.to_frame("key").lazy()
+        coding = (
+            rows.select(code=pl.col("key").cast(pl.Enum(distinct)).to_physical())
+            if column.dtype == pl.String
+            else rows.join(numbered, on="key", how="left", maintain_order="left").select("code")
+        )
+        codes = coding.collect(engine="streaming").to_series()
+    if column.has_nulls():
+        codes = codes.cast(pl.UInt32).fill_null(len(distinct))
+        distinct = distinct.extend_constant(None, 1)
+    slots = codes.to_numpy()
+    return Coded(
+        len(distinct),
+        lambda block: slots[block].astype(np.intp),
+        lambda used: [distinct.gather(used)],
+    )
+
+
+def changes(column: Column) -> Array | None:
+    """Whether each row differs from the one before."""
+    if column.dtype == pl.Object:
+        return None
+    return np.asarray(column[1:].ne_missing(column[:-1]).to_numpy())
+
+
+def take(column: Column, rows: Array) -> Column:
+    return column.gather(rows)
+
+
+def stack(parts: Sequence[Column | int]) -> Column:
+    """The columns end to end, where an integer stands for that many nulls."""
+    like = next(part for part in parts if not isinstance(part, int))
+    return pl.concat([like.clear(part) if isinstance(part, int) else part for part in parts])
+
+
+def frame(columns: dict[Hashable, Column]) -> Any:
+    return pl.DataFrame([values.alias(name) for name, values in columns.items()])

@@ -1,0 +1,160 @@
+"""Checks and reads a polars frame, eager or lazy, and picks the engine for it."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import polars as pl
+
+from frame_metrics import problems
+from frame_metrics.cells import Cells
+from frame_metrics.engines.grouping import comes_in_runs
+from frame_metrics.engines.in_memory import FrameSource
+from frame_metrics.hosts import polars_columns, polars_query
+from frame_metrics.hosts.polars_columns import describe_dtype
+from frame_metrics.source import Array, Column, Key, Keys, Lookup, Values, union
+from frame_metrics.terms import Term, find
+
+FRAME_TYPES = (pl.DataFrame, pl.LazyFrame)
+
+# A query hashes text while it aggregates. Coding first pays on few rows or many statistics.
+_FEWEST_QUERY_ROWS = 20_000
+_MOST_QUERY_STATISTICS = 12
+
+
+class PolarsSource(FrameSource):
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+        self.frame = frame
+        self.is_lazy = isinstance(frame, pl.LazyFrame)
+        self._use_query: bool | None = True if self.is_lazy else None
+        # A lazy frame's checks run on an empty frame with its schema.
+        self._eager = (
+            frame
+            if isinstance(frame, pl.DataFrame)
+            else pl.DataFrame(schema=frame.collect_schema())
+        )
+        super().__init__(polars_columns, self._eager.columns, self._eager.height)
+
+    def run(self, build: Callable[[Self], Any]) -> Any:
+        if not self.is_lazy:
+            return build(self)
+        # A run on no rows checks the arguments and gives the schema. Some statistics take
+        # several queries, so the real run is a step of its own rather than one plan.
+        dry_run = type(self)(self._eager)
+        dry_run.check_numbers = self.check_numbers  # type: ignore[method-assign]
+        schema, frame = build(dry_run).schema, self.frame
+        return pl.LazyFrame().map_batches(
+            lambda _: build(type(self)(frame)).lazy().collect(),
+            schema=schema,
+            predicate_pushdown=False,
+            projection_pushdown=False,
+            slice_pushdown=False,
+        )
+
+    def load(self, labels: Sequence[Hashable]) -> Self:
+        if not self.is_lazy:
+            return self
+        columns = [self._expression(label) for label in dict.fromkeys(labels)]
+        return type(self)(self.frame.lazy().select(columns).collect())
+
+    def column(self, label: Hashable, argument: str = "") -> Column:
+        return self._eager.to_series(self.position(argument, label))
+
+    def _expression(self, label: Hashable) -> pl.Expr:
+        return pl.nth(self.labels.index(label))  # pl.col would read "*" and "^...$" as patterns.
+
+    def check_numbers(self, argument: str, label: Hashable) -> None:
+        column = self.column(label, argument)
+        dtype = column.dtype
+        if dtype.is_numeric() or dtype in (pl.Boolean, pl.Null):
+            return
+        # read_csv gives an empty column the String type.
+        if dtype != pl.String or self.is_lazy or column.null_count() < len(column):
+            raise problems.not_numbers(argument, label, describe_dtype(dtype), column.drop_nulls())
+
+    def resolve_key(self, argument: str, spec: Any) -> Keys:
+        if isinstance(spec, pl.Series):
+            if self.is_lazy or len(spec) != self.rows:
+                raise ValueError(
+                    f"{argument}: the Series {spec.name!r} does not line up with the frame's rows. "
+                    "Put it in the frame as a column and pass its name."
+                )
+            return (self.add_key(spec.name or "key", spec, pl.lit(spec)),)
+        if not isinstance(spec, pl.Expr):
+            return super().resolve_key(argument, spec)
+        if not spec.meta.has_multiple_outputs():
+            for name in spec.meta.root_names():
+                self.position(argument, name)
+        names = self._eager.lazy().select(spec).collect_schema().names()
+        if spec.meta.is_column_selection():
+            return tuple(map(self.named_key, names))
+        if len(names) == 1:
+            return (Key(names[0], spec),)
+        return tuple(Key(name, pl.struct(spec).struct.field(name)) for name in names)
+
+    def read_key(self, key: Key) -> Column:
+        if isinstance(key.spec, pl.Expr):
+            return self._eager.with_columns(key.spec).get_column(str(key.name))
+        return self.column(key.name)
+
+    def reduce(self, keys: Keys, statistics: Sequence[Term]) -> Cells:
+        if self._use_query is None:  # Decided once, as a lookup stays with its engine.
+            self._use_query = self._query_is_faster(keys, statistics)
+        if not self._use_query:
+            return super().reduce(keys, statistics)
+        inputs = {f"c{c.value}": self.inputs[c.value] for c in find(statistics, ["column"])}
+        lookups = {name: given for name, given in inputs.items() if isinstance(given, Lookup)}
+        every_key = union(keys, *(tuple(lookup.cells.keys) for lookup in lookups.values()))
+        names = {key: f"k{i}" for i, key in enumerate(every_key)}
+        rows = self._select(names, {n: v for n, v in inputs.items() if isinstance(v, Values)})
+        for cells in dict.fromkeys(lookup.cells for lookup in lookups.values()):
+            values = {name: one.values for name, one in lookups.items() if one.cells is cells}
+            on = {names[key]: column for key, column in cells.keys.items()}
+            if on:
+                table = pl.LazyFrame(on | values)
+                rows = rows.join(table, on=list(on), how="left", nulls_equal=True)
+            else:
+                rows = rows.with_columns(**{n: pl.lit(float(v[0])) for n, v in values.items()})
+        labels, results = polars_query.aggregate(rows, [names[key] for key in keys], statistics)
+        size = len(labels[0]) if keys else 1
+        return Cells(self.host, dict(zip(keys, labels, strict=True)), size, results)
+
+    def _query_is_faster(self, keys: Keys, statistics: Sequence[Term]) -> bool:
+        if self.rows < _FEWEST_QUERY_ROWS or len(statistics) > _MOST_QUERY_STATISTICS:
+            return False
+        if self._given or any(key.spec is None for key in keys):
+            return False
+        if any(statistic.op == "quantile" for statistic in statistics):
+            return False
+        return any(
+            column.dtype == pl.String and not comes_in_runs(self.host, column)
+            for column in map(self.key_column, keys)
+        )
+
+    def _select(self, keys: dict[Key, str], values: dict[str, Values]) -> pl.LazyFrame:
+        columns = [self._values(given).alias(name) for name, given in values.items()]
+        for key, name in keys.items():
+            if isinstance(key.spec, pl.Expr):
+                column, dtype = (
+                    key.spec,
+                    self._eager.lazy().select(key.spec).collect_schema().dtypes()[0],
+                )
+            else:
+                column, dtype = self._expression(key.name), self.column(key.name).dtype
+            columns.append((column.fill_nan(None) if dtype.is_float() else column).alias(name))
+        return self.frame.lazy().select(columns or pl.first())
+
+    def _values(self, values: Values) -> pl.Expr:
+        column = self._expression(values.label)
+        if values.time in ("dates", "zoned times"):
+            column = column.dt.epoch("us")
+        return column.cast(pl.Float64)
+
+    def with_columns(self, columns: dict[str, Term]) -> Any:
+        inputs = [self._values(given) for given in self.inputs if isinstance(given, Values)]
+        translate = polars_query.translator(inputs)
+        return self.frame.with_columns(
+            translate(term).fill_nan(None).alias(name) for name, term in columns.items()
+        )
+
+    def filter(self, keep: Array) -> Any:
+        return self._eager.filter(keep)

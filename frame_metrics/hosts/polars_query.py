@@ -1,0 +1,105 @@
+"""The query engine for polars: terms as expressions, and statistics as one streaming group-by."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from frame_metrics import statistics as stat
+from frame_metrics.engines.queries import Translator
+from frame_metrics.source import Array
+from frame_metrics.terms import ONE, TRUE, Term, find, node, rewrite
+
+_OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "pow": operator.pow,
+    "neg": operator.neg,
+    "abs": pl.Expr.abs,
+    "sqrt": pl.Expr.sqrt,
+    "exp": pl.Expr.exp,
+    "log": pl.Expr.log,
+    "log1p": pl.Expr.log1p,
+    "arctan": pl.Expr.arctan,
+    "lt": operator.lt,
+    "le": operator.le,
+    "eq": operator.eq,
+    "isnan": pl.Expr.is_nan,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "where": lambda condition, then, otherwise: pl.when(condition).then(then).otherwise(otherwise),
+}
+
+
+def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
+    if term.op == "constant":
+        return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
+    if term.op in _OPERATIONS:
+        return _OPERATIONS[term.op](*args)
+    scope, values, *weight = args
+    if term.op == "count":
+        if term is stat.ROWS:
+            return pl.len().cast(pl.Float64)
+        return (scope if term.args[1] is TRUE else scope & values).sum().cast(pl.Float64)
+    inside = pl.when(scope).then(values)
+    if term.op == "sum":
+        return inside.sum()
+    if term.op == "max":
+        return inside.nan_max().fill_null(-math.inf)
+    if term.args[2] is ONE and term.value == 0.5:
+        # polars' median interpolates, which makes NaN of an infinite middle value.
+        return inside.median().fill_nan(inside.quantile(0.5, "higher")).fill_null(math.nan)
+    return _quantile(inside, pl.when(scope).then(weight[0]).otherwise(0.0), term.value)
+
+
+def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
+    running, total = weights.sort_by(values, nulls_last=True).cum_sum(), weights.sum()
+    ordered = values.sort(nulls_last=True)
+    low, high = (
+        pl.when(reached).then(ordered).min().fill_null(values.max())
+        for reached in (
+            running >= (level - stat.QUANTILE_TOLERANCE) * total,
+            running > (level + stat.QUANTILE_TOLERANCE) * total,
+        )
+    )
+    return ((low + high) / 2).fill_null(math.nan)
+
+
+def _centre_in_place(term: Term) -> Term:
+    """An expression can broadcast its group's mean, so a moment needs no second pass."""
+    return stat.as_sum(term, stat.mean_for) if term.op == "moment" else term
+
+
+def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:
+    """Turns terms into expressions, given the float64 expression of each "column" term."""
+    known = ((node("column", value=i), c.fill_null(math.nan)) for i, c in enumerate(columns))
+    translate = Translator(_translate, known)
+    return lambda term: translate(rewrite(term, _centre_in_place))
+
+
+@lru_cache(maxsize=256)
+def _aggregations(statistics: tuple[Term, ...]) -> list[pl.Expr]:
+    width = max((column.value for column in find(statistics, ["column"])), default=-1) + 1
+    translate = translator([pl.col(f"c{i}") for i in range(width)])
+    return [translate(term).alias(f"s{i}") for i, term in enumerate(statistics)]
+
+
+def aggregate(
+    rows: pl.LazyFrame, keys: Sequence[str], statistics: Sequence[Term]
+) -> tuple[list[pl.Series], dict[Term, Array]]:
+    """Sorted keys and statistics, from rows whose "column" terms are named c0, c1, ..."""
+    terms = tuple(dict.fromkeys((stat.ROWS, *statistics)))
+    aggregations = _aggregations(terms)
+    query = rows.group_by(keys).agg(aggregations) if keys else rows.select(aggregations)
+    table = query.collect(engine="streaming")
+    if keys:
+        table = table.sort(keys, nulls_last=True)
+    columns = table.get_columns()
+    values = (np.asarray(column.to_numpy()) for column in columns[len(keys) :])
+    return columns[: len(keys)], dict(zip(terms, values, strict=True))

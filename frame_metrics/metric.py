@@ -1,0 +1,120 @@
+"""The record that defines a metric."""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Literal, get_args
+
+from frame_metrics.problems import check_choice
+from frame_metrics.terms import ZERO, Term, find, node, number, substitute
+
+Direction = Literal["minimize", "maximize", "zero", "none"]
+Unit = Literal["actual", "squared", "ratio", "none"]
+
+REDUCTIONS = ("total", "largest", "percentile", "covariance")
+ACTUAL = node("actual")
+
+
+def prediction(position: int) -> Term:
+    """One of a model's columns: a point forecast has one, a quantile forecast several."""
+    return node("prediction", value=position)
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A metric: a formula, and what is needed to rank, bound and describe it.
+
+    A formula that divides by each row's actual follows the `zeros` option. A division of
+    reduced values by zero gives an undefined score.
+
+    Args:
+        name: The name of the metric's column.
+        formula: Takes the actual and the prediction, and returns the score, written with
+            arithmetic and `frame_metrics.ops`. It is called once, on symbols.
+        direction: Which scores are better: `"minimize"`, `"maximize"`, `"zero"` (nearer to
+            zero) or `"none"` (the metric describes the data).
+        unit: `"actual"` (the actuals' own), `"squared"`, `"ratio"` (`percent=True` multiplies
+            it by 100) or `"none"`.
+        range: The lowest and highest possible score. Intervals stay inside it.
+        definition: The formula, for people.
+        at_zero: What zero actuals do to it, if anything beyond what `zeros` says.
+        use: When to choose it.
+        reference: Where it is defined.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from frame_metrics import Metric, ops
+        >>> cost = Metric("cost", lambda y, p: ops.mean(ops.where(p < y, 3 * (y - p), p - y)))
+        >>> pd.DataFrame({"y": [10, 10], "p": [8, 12]}).metrics.regr_eval("y", "p", metrics=cost)
+           n  n_missing  n_zero  cost
+        0  2          0       0   4.0
+    """
+
+    name: str
+    formula: Callable[[Term, Term], Term] = field(repr=False)
+    _: KW_ONLY
+    direction: Direction = "minimize"
+    unit: Unit = "actual"
+    range: tuple[float, float] = (-math.inf, math.inf)
+    definition: str = field(default="", repr=False)
+    at_zero: str = field(default="", repr=False)
+    use: str = field(default="", repr=False)
+    reference: str = field(default="", repr=False)
+    term: Term = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise TypeError(f"A metric's name must be text, not {self.name!r}.")
+        check_choice("direction", self.direction, get_args(Direction))
+        check_choice("unit", self.unit, get_args(Unit))
+        try:
+            term = number(self.formula(ACTUAL, prediction(0)))
+        except (TypeError, AttributeError) as error:
+            raise TypeError(
+                f"Metric {self.name!r}: write the formula as lambda y, p: ..., with arithmetic "
+                f"and frame_metrics.ops, not NumPy or frame methods. It failed with: {error}"
+            ) from error
+        parts = find([term], (*REDUCTIONS, "actual", "prediction", "history"))
+        if not parts or any(part.op not in REDUCTIONS for part in parts):
+            raise ValueError(
+                f"Metric {self.name!r}: the formula must give one value per group. "
+                "Put every use of y and p inside a reduction such as ops.mean(...)."
+            )
+        if any(find(part.args, REDUCTIONS) for part in parts):
+            raise ValueError(
+                f"Metric {self.name!r}: one reduction cannot stand inside another. "
+                "For deviations from a mean, use ops.variance or ops.covariance."
+            )
+        object.__setattr__(self, "term", term)
+
+    @cached_property
+    def follows_zeros(self) -> bool:
+        """Whether a zero actual would make a row divide by zero."""
+        pending = find([substitute(self.term, {ACTUAL: ZERO})], ["div"])
+        while pending and not any(division.args[1] is ZERO for division in pending):
+            pending = find((arg for division in pending for arg in division.args), ["div"])
+        return bool(pending)
+
+    @cached_property
+    def history_terms(self) -> tuple[Term, ...]:
+        """What the formula takes from a `History`."""
+        return find([self.term], ["history"])
+
+    @cached_property
+    def is_smooth(self) -> bool:
+        """Whether the score is a function of sums alone, which is what an interval needs."""
+        return all(part.op == "total" for part in find([self.term], REDUCTIONS))
+
+    @property
+    def needs_history(self) -> bool:
+        return bool(self.history_terms)
+
+    @property
+    def zero_rule(self) -> str:
+        """What zero actuals do to the score."""
+        return self.at_zero or ("Follows `zeros`." if self.follows_zeros else "Uses every row.")
+
+    def factor(self, percent: bool) -> int:
+        """What the `percent` option multiplies the score by."""
+        return 100 if percent and self.unit == "ratio" else 1
