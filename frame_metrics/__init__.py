@@ -16,6 +16,8 @@ from frame_metrics.metric import Metric
 from frame_metrics.problems import ColumnNotFoundError
 from frame_metrics.quantile_forecasts import quantile_eval
 from frame_metrics.row_errors import errors
+from frame_metrics.segments import worst_segments
+from frame_metrics.segments.rules import segment_rows
 
 __all__ = [
     "ColumnNotFoundError",
@@ -30,8 +32,10 @@ __all__ = [
     "pinball",
     "quantile_eval",
     "regr_eval",
+    "segment_rows",
     "tweedie",
     "within",
+    "worst_segments",
 ]
 
 for _frame_type in (*_pandas.FRAME_TYPES, *_polars.FRAME_TYPES):

@@ -9,6 +9,8 @@ from frame_metrics.comparison import compare
 from frame_metrics.evaluation import regr_eval
 from frame_metrics.quantile_forecasts import quantile_eval
 from frame_metrics.row_errors import errors
+from frame_metrics.segments import worst_segments
+from frame_metrics.segments.rules import segment_rows
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -43,6 +45,8 @@ class FrameMetrics:
     errors = _Forward(errors)
     quantile_eval = _Forward(quantile_eval)
     compare = _Forward(compare)
+    worst_segments = _Forward(worst_segments)
+    segment_rows = _Forward(segment_rows)
 
     # On pandas the accessor hides a column named "metrics", so using it as one must be loud.
     def _not_a_column(self, *_: object, **__: object) -> NoReturn:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from frame_metrics import statistics as stat
 from frame_metrics.metric import ACTUAL, REDUCTIONS, Metric, prediction
+from frame_metrics.ops import total
 from frame_metrics.terms import (
     FALSE,
     NAN,
@@ -92,10 +93,6 @@ def guard_divisors(term: Term, zeros: str) -> Term:
     return rewrite(term, guard)
 
 
-def undefined_if_divided_by_zero(part: Term) -> Term:
-    return where(part.args[1] == 0, NAN, part) if part.op == "div" else part
-
-
 def bind(
     metric: Metric, columns: dict[Term, Term], weight: Term, scored: Term, zeros: str
 ) -> Score:
@@ -128,6 +125,13 @@ def bind(
     # Stand-ins keep the rule for dividing scores away from the divisions within rows.
     reductions = find([metric.term], REDUCTIONS)
     stand_ins = {part: prediction(-1 - i) for i, part in enumerate(reductions)}
+    divisor_of_means = stand_ins.get(total(1))  # Where that is zero, the whole score is undefined.
+
+    def undefined_if_divided_by_zero(part: Term) -> Term:
+        if part.op != "div" or part.args[1] is divisor_of_means:
+            return part
+        return where(part.args[1] == 0, NAN, part)
+
     formula = rewrite(substitute(metric.term, stand_ins), undefined_if_divided_by_zero)
     formula = substitute(formula, {stand_ins[part]: as_statistics(part) for part in reductions})
     return Score(where(weights > 0, formula, NAN), size)

@@ -297,7 +297,8 @@ _METRICS = (
     ),
     Metric(
         "explained_variance",
-        lambda y, p: 1 - variance(p - y) / variance(y),
+        # Expanded, as p - y would round away the variance under a large bias.
+        lambda y, p: minimum((2 * covariance(y, p) - variance(p)) / variance(y), 1),
         direction="maximize",
         unit="none",
         range=(-math.inf, 1.0),

@@ -20,7 +20,7 @@ from frame_metrics.binding import Score
 from frame_metrics.metric import Metric
 from frame_metrics.scoring import Level
 from frame_metrics.source import Array
-from frame_metrics.terms import NAN, ONE, ZERO, Term, all_of, number, rebuild, where
+from frame_metrics.terms import NAN, ONE, ZERO, Operand, Term, all_of, number, rebuild, where
 
 FEWEST_UNITS = 5
 # Expanded powers cancel. What is left below this share of their magnitude is rounding error.
@@ -44,12 +44,14 @@ def _derivative(term: Term, statistic: Term) -> Term:
         condition, *branches = term.args
         return rebuild(term, [condition, *(_derivative(b, statistic) for b in branches)])
     a, b = term.args[0], term.args[-1]
-    slopes = {
+    rules: dict[str, tuple[Operand, ...]] = {
         "add": (1, 1),
         "sub": (1, -1),
         "mul": (b, a),
         "div": (1 / b, -term / b),
         "pow": (b * term / a, 0),
+        "least": (a <= b, a > b),
+        "greatest": (a >= b, a < b),
         "neg": (-1,),
         "abs": (where(a < 0, -1, 1),),
         "sqrt": (0.5 / term,),
@@ -57,9 +59,9 @@ def _derivative(term: Term, statistic: Term) -> Term:
         "log": (1 / a,),
         "log1p": (1 / (1 + a),),
         "arctan": (1 / (1 + a * a),),
-    }[term.op]
+    }
     result = ZERO
-    for slope, arg in zip(slopes, term.args, strict=True):
+    for slope, arg in zip(rules[term.op], term.args, strict=True):
         if (inner := _derivative(arg, statistic)) is not ZERO:
             result += slope * inner
     return result

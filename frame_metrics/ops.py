@@ -92,11 +92,9 @@ def arctan(x: Operand) -> Term:
 
 def minimum(a: Operand, b: Operand) -> Term:
     """The smaller of two values; undefined if either is."""
-    a, b = number(a), number(b)
-    return where((a < b) | apply("isnan", a), a, b)
+    return apply("least", a, b)
 
 
 def maximum(a: Operand, b: Operand) -> Term:
     """The larger of two values; undefined if either is."""
-    a, b = number(a), number(b)
-    return where((a > b) | apply("isnan", a), a, b)
+    return apply("greatest", a, b)

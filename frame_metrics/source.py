@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias
 from numpy.typing import NDArray
 
 from frame_metrics.problems import ambiguous, check_label, no_column
-from frame_metrics.terms import Term, node
+from frame_metrics.terms import Term, find, node
 
 if TYPE_CHECKING:
     from frame_metrics.cells import Cells
@@ -86,6 +86,25 @@ class Rows(ABC):
     def lookup(self, cells: Cells, values: Array) -> Term:
         """`cells` must come straight from these rows' `reduce`."""
         return self._input(Lookup(cells, values))
+
+    def query_inputs(
+        self, keys: Keys, statistics: Sequence[Term]
+    ) -> tuple[dict[Key, str], dict[str, Values], list[tuple[dict[str, Column], dict[str, Array]]]]:
+        """What a query needs, named k0, k1, ... and c0, c1, ...: the keys, the frame's columns,
+        and the small tables to join on, each as its keys and its values.
+        """
+        inputs = {f"c{c.value}": self.inputs[c.value] for c in find(statistics, ["column"])}
+        tables: dict[Cells, dict[str, Array]] = {}
+        for name, given in inputs.items():
+            if isinstance(given, Lookup):
+                tables.setdefault(given.cells, {})[name] = given.values
+        every_key = union(keys, *(tuple(cells.keys) for cells in tables))
+        names = {key: f"k{i}" for i, key in enumerate(every_key)}
+        return (
+            names,
+            {name: given for name, given in inputs.items() if isinstance(given, Values)},
+            [({names[k]: c for k, c in cells.keys.items()}, t) for cells, t in tables.items()],
+        )
 
     def _input(self, column: Values | Lookup) -> Term:
         if column not in self.inputs:

@@ -19,6 +19,8 @@ UFUNCS: dict[str, np.ufunc] = {
     "mul": np.multiply,
     "div": np.divide,
     "pow": np.power,
+    "least": np.minimum,
+    "greatest": np.maximum,
     "neg": np.negative,
     "abs": np.absolute,
     "sqrt": np.sqrt,

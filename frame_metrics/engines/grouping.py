@@ -78,7 +78,7 @@ class Placement:
 
     def _lengths(self) -> Array:
         assert self.starts is not None
-        return np.append(self.starts[1:], self.rows) - self.starts
+        return np.asarray(np.append(self.starts[1:], self.rows) - self.starts)
 
 
 @dataclass(frozen=True)

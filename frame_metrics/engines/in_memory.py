@@ -53,6 +53,9 @@ class MemoryRows(Rows):
         self._key_columns[key] = column
         return key
 
+    def drop_key(self, key: Key) -> None:
+        del self._key_columns[key], self._coded_keys[key], self._groupings[(key,)]
+
     def add_column(self, values: Array) -> Term:
         self._given.append(values)
         return node("given", value=len(self._given) - 1)
@@ -99,7 +102,7 @@ class MemoryRows(Rows):
 
         def read(column: Term, block: slice) -> Array:
             if column.op == "given":
-                return self._given[column.value][block]
+                return self._given[int(column.value)][block]
             if column not in opened:
                 opened[column] = self._open(self.inputs[column.value])
             return opened[column](block)

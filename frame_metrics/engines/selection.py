@@ -41,7 +41,7 @@ def quantiles(values: Array, slots: Array, size: int, levels: Sequence[float]) -
         floor[filled], span[filled] = ordered[low], ordered[high] - ordered[low]
 
         # The two ranks are neighbours, so a tied row has the key of one or of the other.
-        parts = [np.zeros(0, np.uint64)]
+        parts: list[Array] = [np.zeros(0, np.uint64)]
         for block in blocks(len(keys)):
             slot = slots[block].astype(np.intp)
             above = keys[block] - floor.take(slot)
@@ -97,7 +97,7 @@ def weighted_quantiles(
 
 
 def _slot_starts(ordered: Array, size: int, shift: int) -> Array:
-    return ordered.searchsorted(np.arange(size, dtype=ordered.dtype) << shift)
+    return np.asarray(ordered.searchsorted(np.arange(size, dtype=ordered.dtype) << shift))
 
 
 def _sortable(values: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from frame_metrics import statistics as stat
 from frame_metrics.cells import Cells
-from frame_metrics.engines.grouping import blocks
+from frame_metrics.engines.grouping import blocks, number_groups
 from frame_metrics.engines.in_memory import FrameSource, MemoryRows, microseconds
 from frame_metrics.history.seasons import Duration, find_hole
 from frame_metrics.source import Array, Column, Key, Keys, TimeKind
@@ -89,8 +89,8 @@ class Timeline:
 
     def _sort(self, rows: MemoryRows, series: Keys) -> Array:
         if self._time is None:
-            slots = rows.grouping(series).by_row().slots(slice(0, rows.rows)) if rows.rows else []
-            return np.argsort(slots, kind="stable")
+            slots = number_groups(rows.host, [rows.key_column(k) for k in series], rows.rows)[0]
+            return slots.argsort(kind="stable")
         # Slots sort as their keys do, so putting each row in its slot sorts the rows.
         keys = (*series, self._time)
         coded = rows.grouping(keys).by_row()
@@ -205,7 +205,8 @@ class Timeline:
 
 def _ranges(starts: Array, lengths: Array) -> Array:
     """`arange(start, start + length)` for each pair, end to end."""
-    return np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths)
+    offsets: Array = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    return offsets + np.arange(len(offsets))
 
 
 def _without_leading_zeros(values: Array, starts: Array) -> Array:

@@ -11,8 +11,8 @@ from frame_metrics.engines.grouping import comes_in_runs
 from frame_metrics.engines.in_memory import FrameSource
 from frame_metrics.hosts import polars_columns, polars_query
 from frame_metrics.hosts.polars_columns import describe_dtype
-from frame_metrics.source import Array, Column, Key, Keys, Lookup, Values, union
-from frame_metrics.terms import Term, find
+from frame_metrics.source import Array, Column, Key, Keys, Values
+from frame_metrics.terms import Term
 
 FRAME_TYPES = (pl.DataFrame, pl.LazyFrame)
 
@@ -57,7 +57,8 @@ class PolarsSource(FrameSource):
         return type(self)(self.frame.lazy().select(columns).collect())
 
     def column(self, label: Hashable, argument: str = "") -> Column:
-        return self._eager.to_series(self.position(argument, label))
+        # Series methods run as expressions, which would read a name like "^a$" as a pattern.
+        return self._eager.to_series(self.position(argument, label)).alias("")
 
     def _expression(self, label: Hashable) -> pl.Expr:
         return pl.nth(self.labels.index(label))  # pl.col would read "*" and "^...$" as patterns.
@@ -101,19 +102,15 @@ class PolarsSource(FrameSource):
             self._use_query = self._query_is_faster(keys, statistics)
         if not self._use_query:
             return super().reduce(keys, statistics)
-        inputs = {f"c{c.value}": self.inputs[c.value] for c in find(statistics, ["column"])}
-        lookups = {name: given for name, given in inputs.items() if isinstance(given, Lookup)}
-        every_key = union(keys, *(tuple(lookup.cells.keys) for lookup in lookups.values()))
-        names = {key: f"k{i}" for i, key in enumerate(every_key)}
-        rows = self._select(names, {n: v for n, v in inputs.items() if isinstance(v, Values)})
-        for cells in dict.fromkeys(lookup.cells for lookup in lookups.values()):
-            values = {name: one.values for name, one in lookups.items() if one.cells is cells}
-            on = {names[key]: column for key, column in cells.keys.items()}
+        names, values, lookups = self.query_inputs(keys, statistics)
+        rows = self._select(names, values)
+        for on, found in lookups:
             if on:
-                table = pl.LazyFrame(on | values)
-                rows = rows.join(table, on=list(on), how="left", nulls_equal=True)
+                rows = rows.join(
+                    pl.LazyFrame(on | found), on=list(on), how="left", nulls_equal=True
+                )
             else:
-                rows = rows.with_columns(**{n: pl.lit(float(v[0])) for n, v in values.items()})
+                rows = rows.with_columns(**{n: pl.lit(float(v[0])) for n, v in found.items()})
         labels, results = polars_query.aggregate(rows, [names[key] for key in keys], statistics)
         size = len(labels[0]) if keys else 1
         return Cells(self.host, dict(zip(keys, labels, strict=True)), size, results)

@@ -11,7 +11,7 @@ import polars as pl
 from frame_metrics import statistics as stat
 from frame_metrics.engines.queries import Translator
 from frame_metrics.source import Array
-from frame_metrics.terms import ONE, TRUE, Term, find, node, rewrite
+from frame_metrics.terms import NAN, ONE, TRUE, Term, find, node, rewrite
 
 _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
@@ -40,6 +40,16 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
 def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
     if term.op == "constant":
         return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
+    if term.op in ("least", "greatest"):
+        a, b = args
+        # An expression is a tree, so each repeat of an operand multiplies the time to plan it.
+        if term.args[1].op == "constant" and term.args[1] is not NAN:
+            return a.clip(upper_bound=b) if term.op == "least" else a.clip(b)
+        return (
+            pl.when(b.is_nan() | ((a > b) == (term.op == "least")) & a.is_not_nan())
+            .then(b)
+            .otherwise(a)
+        )
     if term.op in _OPERATIONS:
         return _OPERATIONS[term.op](*args)
     scope, values, *weight = args

@@ -1,0 +1,76 @@
+"""Builds the same frame on each backend, and reads any result back as plain lists."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import frame_metrics as fm
+
+LOCAL = ["pandas", "polars", "lazy"]
+REMOTE = ["duckdb", "dask", "spark"]
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    engine: object = None
+
+    def frame(self, data):
+        if self.name == "pandas":
+            return pd.DataFrame(data)
+        if self.name == "dask":
+            return self._partitioned(pd.DataFrame(data))
+        table = pl.DataFrame(data, strict=False)
+        if self.name == "duckdb":
+            return self.engine.from_arrow(table.to_arrow())
+        if self.name == "spark":
+            arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+            return self.engine.createDataFrame(arrow).repartition(3)
+        return table.lazy() if self.name == "lazy" else table
+
+    def _partitioned(self, frame):
+        """Every group is split across partitions, and one partition is empty."""
+        import dask.dataframe as dd
+
+        parts = [frame.iloc[0::2], frame.iloc[:0], frame.iloc[1::2]]
+        return dd.from_map(pd.DataFrame, parts, meta=frame.iloc[:0], enforce_metadata=False)
+
+    def call(self, function, data, *args, **options):
+        return as_lists(function(self.frame(data), *args, **options))
+
+    def eval(self, data, actual="y", predicted="p", **options):
+        return self.call(fm.regr_eval, data, actual, predicted, **options)
+
+
+def as_lists(table):
+    """Columns by name, with None for a null or an undefined score."""
+    if isinstance(table, pl.LazyFrame):
+        promised, table = table.collect_schema(), table.collect()
+        assert table.schema == promised
+    if isinstance(table, pl.DataFrame):
+        columns = table.to_dict(as_series=False)
+        made = [name for name in columns if name not in ("y", "p")]
+        assert not any(isinstance(v, float) and math.isnan(v) for n in made for v in columns[n])
+        return columns
+    return {name: [None if pd.isna(v) else v for v in table[name].tolist()] for name in table}
+
+
+def close(expected, rel=1e-9, abs=1e-12):
+    if isinstance(expected, list):
+        return [close(value, rel, abs) for value in expected]
+    return pytest.approx(expected, rel=rel, abs=abs) if isinstance(expected, Real) else expected
+
+
+def check(table, **expected):
+    for name, values in expected.items():
+        assert table[name] == close(values if isinstance(values, list) else [values]), name
+
+
+def check_same(table, other, rel=1e-9):
+    assert list(table) == list(other)
+    for name in table:
+        assert table[name] == close(other[name], rel=rel), name

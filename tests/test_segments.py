@@ -1,0 +1,150 @@
+import datetime as dt
+
+import numpy as np
+import pytest
+import simulation
+from backends import Backend, as_lists, check
+
+import frame_metrics as fm
+
+PANDAS = Backend("pandas")
+AMONG = ["region", "kind", "store", "price"]
+ROWS = 100_000
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(7)
+    store = rng.integers(0, 20, ROWS)
+    return {
+        "store": store,
+        "region": np.array(list("nesw"))[store % 4],
+        "kind": rng.integers(0, 10, ROWS),
+        "price": rng.uniform(0, 100, ROWS),
+        "day": rng.integers(0, 5, ROWS),
+        "y": rng.uniform(50, 150, ROWS),
+        "noise": rng.normal(0, 5, ROWS),
+    }
+
+
+def planted(rows, factor):
+    return rows | {"p": rows["y"] + rows["noise"] * factor}
+
+
+def segments(rows, factor, among=AMONG, **options):
+    return PANDAS.call(fm.worst_segments, planted(rows, factor), "y", "p", among, **options)[
+        "segment"
+    ]
+
+
+def test_a_planted_segment_comes_first_and_alone(local, rows):
+    bad = (rows["kind"] == 3) & (rows["day"] == 1)
+    data = planted(rows, 1 + 2 * bad)
+    table = local.call(fm.worst_segments, data, "y", "p", [*AMONG, "day"])
+    miss, y = np.abs(data["p"] - data["y"]), data["y"]
+    check(
+        table,
+        segment="kind = 3 & day = 1",
+        n=bad.sum(),
+        mae=miss[bad].mean(),
+        mae_rest=miss[~bad].mean(),
+    )
+    check(table, excess=bad.sum() * (miss[bad].mean() - miss[~bad].mean()), row_share=bad.mean())
+    check(
+        table,
+        error_share=miss[bad].sum() / miss.sum(),
+        mean_actual=y[bad].mean(),
+        wape=miss[bad].sum() / y[bad].sum(),
+    )
+    assert table["p_value"][0] < 1e-50
+    assert (
+        as_lists(local.frame(data).metrics.segment_rows(table["rule"][0]))["y"] == y[bad].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "metric", ["rmse", "mape", "wape", "medae", "max_error", fm.pinball(0.9)], ids=str
+)
+def test_any_loss(rows, metric):
+    bad = (rows["kind"] == 3) & (rows["region"] == "e")
+    assert segments(rows, 1 + 2 * bad, ["kind", "region"], metric=metric, weights="day") == [
+        "kind = 3 & region = e"
+    ]
+
+
+def test_children_that_say_no_more_are_dropped(rows):
+    assert segments(rows, 1 + (rows["region"] == "n"), depth=3) == ["region = n"]
+
+
+def test_a_store_is_not_blamed_on_its_region(rows):
+    assert segments(rows, 1 + 2 * (rows["store"] == 5)) == ["store = 5"]
+
+
+def test_a_parent_is_ranked_on_what_is_left_of_it(rows):
+    north = rows["region"] == "n"
+    factor = 1 + 0.6 * north + 8 * (north & (rows["kind"] == 0)) + 4 * (rows["store"] == 1)
+    # Taken whole, the north has the most excess of all.
+    assert segments(rows, factor, ["region", "kind", "store"]) == [
+        "region = n & kind = 0",
+        "store = 1",
+        "region = n",
+    ]
+
+
+def test_two_names_for_the_same_rows_are_one_finding(rows):
+    named = rows | {"name": rows["store"].astype(str)}
+    assert segments(named, 1 + (rows["store"] == 5), ["store", "name"]) == ["store = 5"]
+
+
+def test_numbers_are_binned_and_nulls_are_values(eager, rows):
+    price = np.where(rows["day"] == 0, np.nan, rows["price"])
+    data = planted(rows | {"price": price}, 1 + (price > 80) + 2 * np.isnan(price))
+    table = eager.call(fm.worst_segments, data, "y", "p", "price")
+    assert table["segment"] == ["price is missing", "price > 80"]
+    assert [len(fm.segment_rows(eager.frame(data), rule)) for rule in table["rule"]] == table["n"]
+
+
+def test_rules_hold_any_value(eager):
+    day = [dt.date(2024, 1, 1), dt.date(2024, 1, 2)] * 80
+    data = {
+        "a & b": ['x" = 1', "z"] * 40 + ["z"] * 80,
+        "day": day,
+        "y": [1] * 160,
+        "p": [9, 2] * 40 + [3, 2] * 40,
+    }
+    for column in ("a & b", "day"):
+        table = eager.call(fm.worst_segments, data, "y", "p", column)
+        assert len(fm.segment_rows(eager.frame(data), table["rule"][0])) == table["n"][0] < 160
+
+
+def test_no_finding_is_an_empty_table_of_the_same_shape(local, rows):
+    nothing = local.call(fm.worst_segments, planted(rows, 1), "y", "p", AMONG)
+    empty = local.call(
+        fm.worst_segments, {n: c[:0] for n, c in planted(rows, 1).items()}, "y", "p", "kind"
+    )
+    assert nothing == empty
+    assert nothing["p_value"] == []
+
+
+@pytest.mark.parametrize(
+    ("draw", "options"),
+    [
+        (simulation.normal, {}),
+        (simulation.counts, {"metric": "wape"}),
+        (simulation.series, {"cluster": "unit"}),
+    ],
+)
+def test_chance_is_rarely_a_finding(draw, options):
+    assert simulation.false_segments(draw, **options) <= 6
+
+
+def test_refusals(eager, rows):
+    data = planted(rows, 1)
+    with pytest.raises(ValueError, match="20,100 combinations.*Lower depth"):
+        eager.call(fm.worst_segments, data, "y", "p", [f"c{i}" for i in range(200)])
+    with pytest.raises(ValueError, match="bias is not a loss"):
+        eager.call(fm.worst_segments, data, "y", "p", AMONG, metric="bias")
+    with pytest.raises(ValueError, match="mae is inf over the whole frame"):
+        eager.call(fm.worst_segments, planted(rows, np.inf), "y", "p", AMONG)
+    with pytest.raises(ValueError, match="'rule' column"):
+        fm.segment_rows(eager.frame(data), "kind = 3")
