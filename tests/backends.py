@@ -34,10 +34,12 @@ class Backend:
 
     def _partitioned(self, frame):
         """Every group is split across partitions, and one partition is empty."""
+        import dask
         import dask.dataframe as dd
 
         parts = [frame.iloc[0::2], frame.iloc[:0], frame.iloc[1::2]]
-        return dd.from_map(pd.DataFrame, parts, meta=frame.iloc[:0], enforce_metadata=False)
+        with dask.config.set({"dataframe.convert-string": False}):  # It makes text of any object.
+            return dd.from_map(pd.DataFrame, parts, meta=frame.iloc[:0], enforce_metadata=False)
 
     def call(self, function, data, *args, **options):
         return as_lists(function(self.frame(data), *args, **options))

@@ -1,4 +1,4 @@
-"""Seeded simulations of the intervals and tests. Run it to print the tables in docs/decisions.md."""
+"""Seeded simulations of intervals and tests. Run it for the figures in docs/decisions.md."""
 
 import numpy as np
 import pandas as pd

@@ -19,10 +19,8 @@ def data():
 
 def test_two_models_get_the_paired_t_test(backend, data):
     table = backend.call(fm.compare, data, "y", ["b", "a"], metric="mae")
-    assert (
-        list(table)
-        == "model n n_missing n_zero n_unpaired mae rank skill diff diff_low diff_high p_value".split()
-    )
+    assert list(table)[:6] == ["model", "n", "n_missing", "n_zero", "n_unpaired", "mae"]
+    assert list(table)[6:] == ["rank", "skill", "diff", "diff_low", "diff_high", "p_value"]
     a, b = (np.abs(data[name] - data["y"]) for name in "ab")
     test = stats.ttest_rel(b, a)
     low, high = test.confidence_interval()

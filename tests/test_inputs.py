@@ -24,8 +24,7 @@ def arrow(*names):
 
 @pytest.mark.parametrize(
     "dtype",
-    ["int8", "uint64", "float16", "float32", "Int16", "UInt8", "Float32", "object", "category"]
-    + ["Sparse[int]", "Sparse[float]", *arrow("int8", "uint32", "float", "double", "halffloat")],
+    ["int8", "uint64", "float16", "float32", "Int16", "UInt8", "Float32", "object", "category", "Sparse[int]", "Sparse[float]", *arrow("int8", "uint32", "float", "double", "halffloat")],
 )
 def test_pandas_numbers(dtype):
     frame = (
@@ -49,8 +48,6 @@ def test_polars_numbers(dtype, lazy):
 
 
 def test_decimals_keep_their_small_squares(backend):
-    if backend.name == "dask":
-        pytest.skip("Dask turns object columns into text")
     data = {"y": [Decimal("1.01"), None], "p": [Decimal("1.00"), Decimal("2.00")]}
     check(backend.eval(data), mse=1e-4, n_missing=1)
 

@@ -33,6 +33,8 @@ class DaskSource(Source):
             raise problems.not_numbers(argument, label, kind, [])
 
     def time_kind(self, argument: str, label: Hashable) -> TimeKind:
+        if types.is_object_dtype(self._schema.column(label, argument).dtype):
+            return "dates"
         return self._schema.time_kind(argument, label)
 
     def resolve_key(self, argument: str, spec: Any) -> Keys:
@@ -78,6 +80,8 @@ class _Job:
                 given = Lookup(own, np.append(given.values, np.nan)[own.positions_in(given.cells)])
             elif not given.time:
                 source.check_numbers("frame", given.label)
+            elif source.rows:
+                source.time_kind("frame", given.label)
             source.inputs[position] = given
         return source.reduce(self.keys, self.statistics)
 

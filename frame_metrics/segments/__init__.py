@@ -3,7 +3,8 @@
 import json
 import math
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,8 @@ from frame_metrics.problems import check_count, check_label, check_number
 from frame_metrics.refusals import check_counts
 from frame_metrics.request import KeySpec, Missing, Options, Request, Zeros, find_metric
 from frame_metrics.segments import rules
-from frame_metrics.segments.search import Family, Settings, search
-from frame_metrics.source import Array, Key, as_list
+from frame_metrics.segments.search import Search, Segment, Settings
+from frame_metrics.source import Array, as_list
 from frame_metrics.table import count_names
 from frame_metrics.terms import ZERO, Term
 
@@ -33,12 +34,6 @@ _CONTEXT = (
     Metric("mean_actual", lambda y, p: mean(y)),
     CATALOGUE["wape"],
 )
-
-
-class _Segment(NamedTuple):
-    codes: dict[Key, int]
-    p_value: float
-    own_share: float
 
 
 def worst_segments(
@@ -154,7 +149,7 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
         split = rules.split(host, label, source.column(label, "among"), settings.bins)
         splits[source.add_key(label, host.column(split.codes))] = split
 
-    candidates: list[_Segment] = []
+    found = []
     if overall[line.scores[0].size][0]:
         if not np.isfinite(value := overall[line.scores[0].value][0]):
             raise ValueError(
@@ -162,12 +157,23 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
                 "Remove infinite values, or choose another metric, zeros or missing."
             )
         influence, scope = _influence(source, line, metric, overall)
-        influence = source.add_column(source.evaluate([influence])[0])
-        families = search(source, influence, scope, tuple(splits), request.cluster, settings)
-        candidates = _shortlist(source, line, overall, families, 2 * settings.top)
+        search = Search(source, influence, scope, tuple(splits), request.cluster, settings)
+        ranked = search.without_shadows(_rank(source, line, overall, search))
+        # Twice as many as are asked for, since exact scores can change the order.
+        for segment in islice(ranked, 2 * settings.top):
+            conditions = [splits[key].conditions[code] for key, code in segment.codes.items()]
+            scores = _score_apart(source, options, line, search.rows_of(segment))
+            found.append(
+                scores
+                | {
+                    "segment": " & ".join(map(rules.describe, conditions)),
+                    "excess": scores["excess"] * segment.own_share,
+                    "p_value": segment.p_value,
+                    "rule": json.dumps(conditions, ensure_ascii=False),
+                }
+            )
 
     counts = count_names(request)
-    found = [_describe(source, request, line, splits, segment) for segment in candidates]
     found = sorted((row for row in found if row["excess"] > 0), key=lambda row: -row["excess"])
     found = found[: settings.top]
     numbers = [metric.name, f"{metric.name}_rest", "excess", "row_share", "error_share"]
@@ -205,51 +211,35 @@ def _influence(
     raise ValueError(f"metric: {metric.name} has no test by segment. Pass one such as mae or wape.")
 
 
-def _shortlist(
-    source: FrameSource, line: Formulas, overall: Cells, families: list[Family], most: int
-) -> list[_Segment]:
-    """The causes with the most excess, taking the rest's score as if the metric were a mean."""
-    value, ranked = line.scores[0].value, []
-    for family in families:
-        if family.is_cause.any():
-            keys = tuple(family.cells.keys)
-            [cells] = measure(source, [keys], [value, line.counts["n"]])
-            causes = np.flatnonzero(family.is_cause)
-            codes = {key: source.host.column(family.cells.keys[key][causes]) for key in keys}
-            at = Cells(source.host, codes, len(causes)).positions_in(cells)
-            n, everyone = cells[line.counts["n"]][at], overall[line.counts["n"]]
-            excess = n * (cells[value][at] - overall[value]) / (1 - n / everyone)
-            for i, size in zip(causes, excess * family.own_share[causes], strict=True):
-                chosen = {key: int(family.cells.keys[key][i]) for key in keys}
-                ranked.append((size, _Segment(chosen, family.p_value[i], family.own_share[i])))
-    ranked.sort(key=lambda pair: -np.nan_to_num(pair[0]))
-    return [segment for _, segment in ranked[:most]]
+def _rank(source: FrameSource, line: Formulas, overall: Cells, search: Search) -> list[Segment]:
+    """By excess, taking the other rows' score as if the metric were a mean."""
+    value, rows = line.scores[0].value, line.counts["n"]
+    ranked: list[tuple[float, Segment]] = []
+    for segments in search.causes():
+        [cells] = measure(source, [tuple(segments[0].codes)], [value, rows])
+        share = cells[rows] / overall[rows]
+        excess = np.nan_to_num(cells[rows] * (cells[value] - overall[value]) / (1 - share))
+        by_codes = dict(zip(cells.labels(), excess, strict=True))
+        ranked += [(by_codes[tuple(s.codes.values())] * s.own_share, s) for s in segments]
+    return [segment for _, segment in sorted(ranked, key=lambda pair: -pair[0])]
 
 
-def _describe(
-    source: FrameSource,
-    request: Request,
-    line: Formulas,
-    splits: dict[Key, rules.Split],
-    segment: _Segment,
+def _score_apart(
+    source: FrameSource, options: Options, line: Formulas, inside: Array
 ) -> dict[str, Any]:
-    inside: Array = np.logical_and.reduce([splits[k].codes == c for k, c in segment.codes.items()])
+    """A segment's numbers, from scoring its rows and the others as two groups."""
     key = source.add_key("inside", source.host.column(inside))
     [sides] = measure(source, [(key,)], line.terms())
     source.drop_key(key)
     (rest, own), errors, (_, mean_actual), (_, wape) = (sides[s.value] for s in line.scores)
-    [metric], percent = request.options.metrics, request.options.percent
-    n, factor = sides[line.counts["n"]], metric.factor(percent)
-    conditions = [splits[key].conditions[code] for key, code in segment.codes.items()]
+    [metric], n = options.metrics, sides[line.counts["n"]]
+    factor = metric.factor(options.percent)
     return {name: sides[count][1] for name, count in line.counts.items()} | {
-        "segment": " & ".join(map(rules.describe, conditions)),
-        "wape": CATALOGUE["wape"].factor(percent) * wape,
+        "wape": CATALOGUE["wape"].factor(options.percent) * wape,
         metric.name: factor * own,
         f"{metric.name}_rest": factor * rest,
-        "excess": factor * n[1] * (own - rest) * segment.own_share,
+        "excess": factor * n[1] * (own - rest),
         "row_share": n[1] / n.sum(),
         "error_share": errors[1] / errors.sum(),
         "mean_actual": mean_actual,
-        "p_value": segment.p_value,
-        "rule": json.dumps(conditions, ensure_ascii=False),
     }

@@ -4,7 +4,7 @@ It sees one number per row, the row's influence on the metric: a segment scores 
 other rows exactly when its mean influence is higher.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from frame_metrics import statistics as stat
 from frame_metrics.cells import Cells
 from frame_metrics.engines.in_memory import MemoryRows
 from frame_metrics.intervals import FEWEST_UNITS
-from frame_metrics.source import Array, Keys, union
+from frame_metrics.source import Array, Key, Keys, union
 from frame_metrics.terms import TRUE, Term
 
 
@@ -68,93 +68,141 @@ class Family:
     is_cause: Array
 
 
-def search(
-    rows: MemoryRows, influence: Term, scope: Term, among: Keys, cluster: Keys, settings: Settings
-) -> list[Family]:
-    def measure(keys: Keys) -> tuple[Cells, Samples]:
-        return _measure(rows, keys, influence, scope, cluster)
-
-    whole = measure(())[1]
-    families: dict[Keys, Family] = {}
-    for size in range(1, min(settings.depth, len(among)) + 1):
-        for keys in combinations(among, size):
-            cells, samples = measure(keys)
-            large = np.flatnonzero((samples.n >= settings.min_rows) & (samples.n < whole.n))
-            codes = {key: np.asarray(column)[large] for key, column in cells.keys.items()}
-            samples = samples.take(large)
-            families[keys] = Family(
-                Cells(cells.host, codes, len(large)),
-                samples,
-                samples.p_within(whole),
-                np.ones(len(large)),
-                np.ones(len(large), bool),
-            )
-    tests = max(sum(family.cells.size for family in families.values()), 1)
-    threshold = settings.alpha / tests  # Bonferroni's rule.
-
-    for keys, family in families.items():
-        if len(keys) > 1:
-            parents = [families[fewer] for fewer in combinations(keys, len(keys) - 1)]
-            _settle(family, parents, whole, threshold)
-    for family in families.values():
-        family.is_cause &= family.p_value <= threshold
-        family.p_value = np.minimum(family.p_value * tests, 1)
-    return list(families.values())
+class Segment(NamedTuple):
+    codes: dict[Key, int]
+    sample: Samples
+    p_value: float
+    own_share: float
 
 
-def _measure(
-    rows: MemoryRows, keys: Keys, influence: Term, scope: Term, cluster: Keys
-) -> tuple[Cells, Samples]:
-    sums = stat.count(TRUE, scope), stat.sum_of(influence, scope), stat.sum_of(influence**2, scope)
-    parts = rows.reduce(union(keys, cluster), sums)
-    cells = parts.roll_up(keys) if cluster else parts
-    n, total, squares = (cells[statistic] for statistic in sums)
-    variance = (squares - total**2 / n).clip(0) / (n - 1)
-    if not cluster:
-        return cells, Samples(n, total, variance, variance, n)
-    group = parts.parents(keys)[1]
-    residuals = parts[sums[1]] - parts[sums[0]] * (total / n)[group]
-    units = np.bincount(group, parts[sums[0]] > 0, cells.size)
-    clustered = np.bincount(group, residuals**2, cells.size) / n * units / (units - 1)
-    return cells, Samples(n, total, variance, clustered, units)
+class Search:
+    """Tests every segment of `among`, whose keys hold codes from `rules.split`."""
 
+    def __init__(
+        self,
+        rows: MemoryRows,
+        influence: Term,
+        scope: Term,
+        among: Keys,
+        cluster: Keys,
+        settings: Settings,
+    ) -> None:
+        self._rows, self._cluster = rows, cluster
+        self._influence, in_scope = rows.evaluate([influence, scope])
+        self._in_scope = in_scope > 0
+        column = rows.add_column(self._influence)
+        self._sums = (
+            stat.count(TRUE, scope),
+            stat.sum_of(column, scope),
+            stat.sum_of(column**2, scope),
+        )
+        self._whole = self._measure(())[1]
+        self._families = {
+            keys: self._family(keys, settings.min_rows)
+            for size in range(1, min(settings.depth, len(among)) + 1)
+            for keys in combinations(among, size)
+        }
+        self._tests = max(sum(family.cells.size for family in self._families.values()), 1)
+        self._threshold = settings.alpha / self._tests  # Bonferroni's rule.
+        for keys, family in self._families.items():
+            family.is_cause &= family.p_value <= self._threshold
+            for fewer in combinations(keys, len(keys) - 1):
+                if fewer:
+                    self._settle(family, self._families[fewer])
 
-def _settle(children: Family, families: list[Family], whole: Samples, threshold: float) -> None:
-    """Between each significant parent and its children, decide which are the causes."""
-    said_before = np.zeros(children.cells.size, bool)
-    twins = []
-    for parents in families:
-        is_significant = parents.p_value <= threshold
+    def causes(self) -> Iterator[list[Segment]]:
+        """For each combination of columns, its significant segments that no relative explains."""
+        for family in self._families.values():
+            if family.is_cause.any():
+                yield [
+                    Segment(
+                        {key: int(codes[i]) for key, codes in family.cells.keys.items()},
+                        family.samples.take(np.array([i])),
+                        min(family.p_value[i] * self._tests, 1),
+                        family.own_share[i],
+                    )
+                    for i in np.flatnonzero(family.is_cause)
+                ]
+
+    def rows_of(self, segment: Segment) -> Array:
+        codes = ((np.asarray(self._rows.key_column(k)), c) for k, c in segment.codes.items())
+        return np.asarray(np.logical_and.reduce([column == code for column, code in codes]))
+
+    def without_shadows(self, ranked: Iterable[Segment]) -> Iterator[Segment]:
+        """Skip what an earlier segment of other columns explains, as a region does its stores."""
+        earlier: list[tuple[Array, Samples]] = []
+        for segment in ranked:
+            inside = self.rows_of(segment)
+            rows = np.flatnonzero(inside & self._in_scope)
+            influence, explained = self._influence[rows], np.zeros(len(rows), bool)
+            for theirs, sample in earlier:
+                shared = theirs[rows]
+                part = segment.sample._replace(n=shared.sum(), total=influence[shared].sum())
+                if not self._stands_out(part, sample).all():
+                    explained |= shared
+            if self._take_out(segment.sample, explained.sum(), influence[explained].sum())[1].all():
+                earlier.append((inside, segment.sample))
+                yield segment
+
+    def _measure(self, keys: Keys) -> tuple[Cells, Samples]:
+        parts = self._rows.reduce(union(keys, self._cluster), self._sums)
+        cells = parts.roll_up(keys) if self._cluster else parts
+        n, total, squares = (cells[statistic] for statistic in self._sums)
+        variance = (squares - total**2 / n).clip(0) / (n - 1)
+        if not self._cluster:
+            return cells, Samples(n, total, variance, variance, n)
+        group = parts.parents(keys)[1]
+        part_n, part_total = parts[self._sums[0]], parts[self._sums[1]]
+        residuals = part_total - part_n * (total / n)[group]
+        units = np.bincount(group, part_n > 0, cells.size)
+        clustered = np.bincount(group, residuals**2, cells.size) / n * units / (units - 1)
+        return cells, Samples(n, total, variance, clustered, units)
+
+    def _family(self, keys: Keys, min_rows: int) -> Family:
+        cells, samples = self._measure(keys)
+        large = np.flatnonzero((samples.n >= min_rows) & (samples.n < self._whole.n))
+        codes = {key: np.asarray(column)[large] for key, column in cells.keys.items()}
+        samples = samples.take(large)
+        return Family(
+            Cells(cells.host, codes, len(large)),
+            samples,
+            samples.p_within(self._whole),
+            np.ones(len(large)),
+            np.ones(len(large), bool),
+        )
+
+    def _stands_out(self, part: Samples, whole: Samples) -> Array:
+        return np.asarray((part.n < whole.n) & (part.p_within(whole) <= self._threshold))
+
+    def _settle(self, children: Family, parents: Family) -> None:
+        """Between each significant parent and its children, decide which are the causes."""
+        is_significant = parents.p_value <= self._threshold
         if not is_significant.any():
-            continue
+            return
         parent = _positions(children.cells, parents.cells)
         under = np.flatnonzero((parent >= 0) & is_significant[parent])
         parent, samples = parent[under], children.samples.take(under)
-        is_twin = samples.n == parents.samples.n[parent]
-        stands_out = ~is_twin & (samples.p_within(parents.samples.take(parent)) <= threshold)
+        stands_out = self._stands_out(samples, parents.samples.take(parent))
         children.is_cause[under[~stands_out]] = False
-        said_before[under[~stands_out & ~is_twin]] = True
-        twins.append((parents, parent[is_twin], under[is_twin]))
-        _take_out(parents, parent[stands_out], samples.take(stands_out), whole, threshold)
-    # A store has the same rows as that store in its region, so it is the region's child too.
-    for parents, parent, child in twins:
-        parents.is_cause[parent[said_before[child]]] = False
-        said_before[child] = True
+        n, total = (
+            np.bincount(parent[stands_out], values[stands_out], parents.cells.size)
+            for values in (samples.n, samples.total)
+        )
+        share, survives = self._take_out(parents.samples, n, total)
+        parents.own_share = np.minimum(parents.own_share, share)
+        parents.is_cause &= survives
 
-
-def _take_out(
-    parents: Family, parent: Array, children: Samples, whole: Samples, threshold: float
-) -> None:
-    """Judge a parent on the rows left to it, if these children hold most of its excess."""
-    own = parents.samples
-    n = own.n - np.bincount(parent, children.n, len(own.n))
-    total = own.total - np.bincount(parent, children.total, len(own.n))
-    gap = total / n - (whole.total - own.total) / (whole.n - own.n)
-    share = np.nan_to_num(n * gap / (own.n * own.gap_to_rest(whole)))
-    taken = (n < own.n) & (share < 0.5)
-    left = own._replace(n=n, units=np.minimum(own.units, n))
-    parents.is_cause &= ~taken | (left.p_value(gap, whole, whole.n - own.n) <= threshold)
-    parents.own_share[taken] = np.minimum(parents.own_share, share)[taken]
+    def _take_out(self, own: Samples, n: Array, total: Array) -> tuple[Array, Array]:
+        """If `n` of a segment's rows hold most of its excess: the share left, and whether that is
+        still significant. Otherwise the segment stands whole.
+        """
+        whole = self._whole
+        left = own._replace(n=own.n - n, units=np.minimum(own.units, own.n - n))
+        gap = (own.total - total) / left.n - (whole.total - own.total) / (whole.n - own.n)
+        share = np.where(left.n > 0, left.n * gap / (own.n * own.gap_to_rest(whole)), 0)
+        stands_whole = ~(share < 0.5)
+        is_significant = left.p_value(gap, whole, whole.n - own.n) <= self._threshold
+        return np.where(stands_whole, 1, share), stands_whole | is_significant
 
 
 def _positions(children: Cells, parents: Cells) -> Array:
