@@ -135,12 +135,11 @@ class Source(Rows):
 
     def position(self, argument: str, label: Hashable) -> int:
         check_label(argument, label)
-        found = [i for i, name in enumerate(self.labels) if name == label]
-        if not found:
+        if label not in self.labels:
             raise no_column(argument, label, self.labels)
-        if len(found) > 1:
+        if self.labels.count(label) > 1:
             raise ambiguous(argument, label)
-        return found[0]
+        return self.labels.index(label)
 
     def number(self, argument: str, label: Hashable) -> Term:
         self.check_numbers(argument, check_label(argument, label))

@@ -24,7 +24,20 @@ def arrow(*names):
 
 @pytest.mark.parametrize(
     "dtype",
-    ["int8", "uint64", "float16", "float32", "Int16", "UInt8", "Float32", "object", "category", "Sparse[int]", "Sparse[float]", *arrow("int8", "uint32", "float", "double", "halffloat")],
+    [
+        "int8",
+        "uint64",
+        "float16",
+        "float32",
+        "Int16",
+        "UInt8",
+        "Float32",
+        "object",
+        "category",
+        "Sparse[int]",
+        "Sparse[float]",
+        *arrow("int8", "uint32", "float", "double", "halffloat"),
+    ],
 )
 def test_pandas_numbers(dtype):
     frame = (

@@ -1,20 +1,16 @@
 """Turns key columns into slots: integers that sort as the keys do, with null last."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
+from frame_metrics.engines.blocks import blocks
 from frame_metrics.source import Array, Column, Host
 
-BLOCK_ROWS = 1 << 15
 _SHORTEST_RUN = 8
 _SAMPLE_ROWS = 1 << 10
-
-
-def blocks(rows: int) -> Iterator[slice]:
-    return (slice(i, min(i + BLOCK_ROWS, rows)) for i in range(0, rows, BLOCK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -31,23 +27,6 @@ def code_by_rank(codes: Array, ranks: Array, labels: Callable[[Array], Column]) 
     return Coded(len(ranks), lambda block: ranks.take(codes[block]), lambda used: [labels(used)])
 
 
-def code_integers(values: Array, as_column: Callable[[Array], Column]) -> Coded | None:
-    """Integers in a narrow range are their own slots, with no hashing. None if it is wide."""
-    if not len(values) or values.dtype.kind not in "biu":
-        return None
-    low, high = int(values.min()), int(values.max())
-    if high - low > max(2 * len(values), _SAMPLE_ROWS) or high >= 2**63:
-        return None
-    if 0 <= low < _SAMPLE_ROWS // 8:
-        low = 0  # A few idle slots cost less than a subtraction per row.
-
-    def slots(block: slice) -> Array:
-        part = values[block].astype(np.intp, copy=False)
-        return part - low if low else part
-
-    return Coded(high - low + 1, slots, lambda used: [as_column((used + low).astype(values.dtype))])
-
-
 @dataclass(slots=True)
 class Placement:
     """Where a block's rows go: a slot per row or, given `starts`, per run of rows."""
@@ -58,13 +37,11 @@ class Placement:
 
     def fold(self, ufunc: np.ufunc, totals: Array, values: Array | float) -> None:
         if self.starts is not None:
-            if not isinstance(values, np.ndarray):
-                values = np.full(self.rows, values)
-            values = ufunc.reduceat(values, self.starts)
+            if isinstance(values, np.ndarray):
+                values = ufunc.reduceat(values, self.starts)
+            elif ufunc is np.add:
+                values = values * self._lengths()
         ufunc.at(totals, self.slots, values)
-
-    def count(self, totals: Array) -> None:
-        np.add.at(totals, self.slots, 1.0 if self.starts is None else self._lengths().astype(float))
 
     def subset(self, rows: Array) -> "Placement":
         if self.starts is None:
@@ -72,6 +49,14 @@ class Placement:
         starts = rows.searchsorted(self.starts)
         filled = starts < np.append(starts[1:], len(rows))
         return Placement(len(rows), self.slots[filled], starts[filled])
+
+    def sorted(self, size: int) -> tuple[Array, "Placement"]:
+        """An order that puts the rows in runs, and their placement in that order."""
+        slots = self.slots.astype(np.min_scalar_type(size))
+        order = slots.argsort(kind="stable")
+        slots = slots.take(order)
+        starts = np.append(0, np.flatnonzero(slots[1:] != slots[:-1]) + 1)
+        return order, Placement(self.rows, slots[starts].astype(np.intp), starts)
 
     def row_slots(self) -> Array:
         return self.slots if self.starts is None else self.slots.repeat(self._lengths())

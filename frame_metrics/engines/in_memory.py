@@ -2,13 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from frame_metrics.cells import Cells
 from frame_metrics.engines.arithmetic import Evaluator
-from frame_metrics.engines.grouping import Grouping, blocks, code_key, group_rows
+from frame_metrics.engines.blocks import blocks
+from frame_metrics.engines.grouping import Grouping, code_key, group_rows
 from frame_metrics.engines.memory import Reader, reduce_rows
 from frame_metrics.source import (
     Array,
@@ -23,7 +25,7 @@ from frame_metrics.source import (
     Values,
 )
 from frame_metrics.statistics import ROWS
-from frame_metrics.terms import Term, find, node
+from frame_metrics.terms import Term, node
 
 
 def microseconds(times: Array) -> Array:
@@ -89,18 +91,17 @@ class MemoryRows(Rows):
     def evaluate(self, terms: Sequence[Term]) -> list[Array]:
         """Terms' values on every row."""
         read, results = self._reader(), [np.empty(self.rows) for _ in terms]
-        buffers: dict[Term, Array] = {}
-        columns = find(terms, ("column", "given"))
+        buffers: list[Array] = []
         for block in blocks(self.rows):
-            evaluate = Evaluator({c: read(c, block) for c in columns}.__getitem__, buffers)
+            evaluate = Evaluator(partial(read, block), buffers)
             for term, result in zip(terms, results, strict=True):
-                result[block] = evaluate(term)
+                evaluate.write(term, result[block])
         return results
 
     def _reader(self) -> Reader:
         opened: dict[Term, Callable[[slice], Array]] = {}
 
-        def read(column: Term, block: slice) -> Array:
+        def read(block: slice, column: Term) -> Array:
             if column.op == "given":
                 return self._given[int(column.value)][block]
             if column not in opened:

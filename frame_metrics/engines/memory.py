@@ -2,21 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from frame_metrics.engines import selection
 from frame_metrics.engines.arithmetic import Evaluator
-from frame_metrics.engines.grouping import Grouping, Placement, blocks
+from frame_metrics.engines.blocks import blocks, in_parts
+from frame_metrics.engines.grouping import Grouping, Placement
 from frame_metrics.source import Array
-from frame_metrics.statistics import ROWS, count
+from frame_metrics.statistics import ROWS, count, sum_of
 from frame_metrics.terms import ONE, TRUE, Term
 
-Reader = Callable[[Term, slice], Array]
+Reader = Callable[[slice, Term], Array]
 
-# A running sum of this many values errs by under 5e-10 of their magnitudes, even at worst.
-STRIPE_ROWS = 1 << 22
+# Running sums start afresh this often, so that even at worst they err by under 5e-10.
+STRIPE_BLOCKS = 32
+# Past this many slots the running sums leave the cache, and a second set only slows the first.
+_MOST_THREADED_SLOTS = 1 << 15
+# Sorting a block costs as much as a few scatters, and makes each sum after it nearly free.
+FEWEST_SORTED_SUMS = 8
+_MOST_SORTED_SLOTS = 1 << 12
 
 
 def reduce_rows(
@@ -25,124 +31,166 @@ def reduce_rows(
     """The statistics, and `ROWS`, in each slot."""
     by_scope: dict[Term, list[Term]] = defaultdict(list)
     for statistic in statistics:
-        by_scope[statistic.args[0]].append(statistic)
+        if statistic is not ROWS:
+            by_scope[statistic.args[0]].append(statistic)
     size = grouping.coded.size
-    scopes = [_Scope(scope, terms, size) for scope, terms in by_scope.items()]
-    row_counts = np.zeros(size)
-    buffers: dict[Term, Array] = {}
-    for block in blocks(rows):
-        if block.start and block.start % STRIPE_ROWS == 0:
+    sums = sum(statistic.op == "sum" for statistic in statistics)
+    sorts = sums >= FEWEST_SORTED_SUMS and size <= _MOST_SORTED_SLOTS and grouping.starts is None
+
+    def reduce_part(part: slice) -> list[_Scope]:
+        work = _Workspace()
+        scopes = [
+            _Scope(scope, terms, size, work, counts_rows=i == 0)
+            for i, (scope, terms) in enumerate((by_scope or {TRUE: []}).items())
+        ]
+        for done, block in enumerate(blocks(part.stop, part.start), 1):
+            columns: Callable[[Term], Array] = partial(read, block)
+            placement = grouping.place(block)
+            if sorts:
+                order, placement = placement.sorted(size)
+                columns = _rows_of(columns, order)
+            evaluate = Evaluator(columns, work.buffers)
             for scope in scopes:
-                scope.bank_sums()
-        evaluate = Evaluator(lambda column, block=block: read(column, block), buffers)  # type: ignore[misc]
-        placement = grouping.place(block)
-        placement.count(row_counts)
-        for scope in scopes:
-            scope.add(evaluate, placement)
-    results = {ROWS: row_counts}
-    for scope in scopes:
-        results |= scope.results(row_counts)
+                scope.add(evaluate, placement)
+                evaluate.release()
+                if done % STRIPE_BLOCKS == 0:
+                    scope.bank_sums()
+        return scopes
+
+    threaded = size <= _MOST_THREADED_SLOTS or grouping.starts is not None
+    results: dict[Term, Array] = {}
+    for scope, *others in zip(*in_parts(rows, reduce_part, threaded), strict=True):
+        for other in others:
+            scope.merge(other)
+        scope.finish(results)
     return results
 
 
-class _Scope:
-    """Accumulates the statistics that are taken over the same rows."""
+class _Workspace:
+    """One thread's scratch arrays."""
 
-    def __init__(self, scope: Term, statistics: list[Term], size: int) -> None:
-        self.scope, self.size = scope, size
-        self.flags = {
-            s: np.zeros(size) for s in statistics if s.op == "count" and s.args[1] is not TRUE
-        }
+    def __init__(self) -> None:
+        self.buffers: list[Array] = []
+        self.subset_buffers: list[Array] = []
+        self._packed = np.empty(0, complex)
+
+    def packed(self, rows: int) -> Array:
+        if len(self._packed) < rows:
+            self._packed = np.empty(rows, complex)
+        return self._packed[:rows]
+
+
+class _Scope:
+    """Accumulates the statistics that are taken over the same rows.
+
+    Rows outside a scope are usually few, so it is they that are counted. One scope also counts
+    its own rows, which gives every other's.
+    """
+
+    def __init__(
+        self, scope: Term, statistics: list[Term], size: int, work: _Workspace, counts_rows: bool
+    ) -> None:
+        self.scope, self.size, self.work = scope, size, work
+        flags = [s for s in statistics if s.op == "count" and s.args[1] is not TRUE]
+        # Counts are allocated zeroed, so they cost no memory until a row is found.
+        self.counts = {statistic: np.zeros(size) for statistic in flags}
+        self.outside = np.zeros(size)
         self.maxima = {s: np.full(size, -np.inf) for s in statistics if s.op == "max"}
-        self.sums = [s for s in statistics if s.op == "sum"]
+        self.row_count = sum_of(ONE, scope) if counts_rows else None
+        sums = [s for s in statistics if s.op == "sum"]
+        if self.row_count is not None:
+            sums.append(self.row_count)
         # One scatter of complex numbers adds two sums in about the time of one.
-        self.pairs = [self.sums[i : i + 2] for i in range(0, len(self.sums), 2)]
-        self.running = [np.zeros(size, complex if len(p) == 2 else float) for p in self.pairs]
-        self.banked: list[Any] = []
-        self.packed = np.empty(0, complex)
+        self.pairs = [sums[i : i + 2] for i in range(0, len(sums), 2)]
+        self.sums = [np.zeros(size, complex if len(pair) == 2 else float) for pair in self.pairs]
+        self.banked: list[list[Array]] = []
         self.ranked: dict[tuple[Term, Term], list[Term]] = defaultdict(list)
         for statistic in statistics:
             if statistic.op == "quantile":
                 self.ranked[statistic.args[1], statistic.args[2]].append(statistic)
-        self.kept: dict[Term, list[Array]] = {term: [] for pair in self.ranked for term in pair}
-        self.kept.pop(ONE, None)
+        self.kept: dict[Term, list[Array]] = {
+            t: [] for pair in self.ranked for t in pair if t is not ONE
+        }
         self.kept_slots: list[Array] = []
-        # Rows outside the scope are usually few, so it is they that are counted.
-        self.outside: Array | None = None
-        self.buffers: dict[Term, Array] = {}
 
     def add(self, evaluate: Evaluator, placement: Placement) -> None:
         inside = evaluate(self.scope)
         if inside is not True:
-            if self.outside is None:
-                self.outside = np.zeros(self.size)
-            _count(placement, evaluate(~self.scope), self.outside)
+            _count(evaluate, ~self.scope, placement, self.outside)
             if inside is False:
                 return
-            rows, whole = np.flatnonzero(inside), evaluate
-            evaluate = Evaluator(lambda column: whole(column).take(rows), self.buffers)
+            rows = evaluate.rows(self.scope)
+            evaluate = Evaluator(_rows_of(evaluate, rows), self.work.subset_buffers)
             placement = placement.subset(rows)
-        for statistic, totals in self.flags.items():
-            _count(placement, evaluate(statistic.args[1]), totals)
+        for statistic, totals in self.counts.items():
+            _count(evaluate, statistic.args[1], placement, totals)
         for statistic, totals in self.maxima.items():
             placement.fold(np.maximum, totals, evaluate(statistic.args[1]))
-        for pair, totals in zip(self.pairs, self.running, strict=True):
-            values = evaluate(pair[0].args[1])
-            if len(pair) == 2:
-                values = self._pack(values, evaluate(pair[1].args[1]), placement.rows)
-            placement.fold(np.add, totals, values)
+        for pair, totals in zip(self.pairs, self.sums, strict=True):
+            if len(pair) == 2 and placement.starts is None:
+                packed = self.work.packed(placement.rows)
+                evaluate.write(pair[0].args[1], packed.real)
+                evaluate.write(pair[1].args[1], packed.imag)
+                placement.fold(np.add, totals, packed)
+            else:
+                for statistic, lane in zip(pair, _lanes(totals), strict=True):
+                    placement.fold(np.add, lane, evaluate(statistic.args[1]))
         if self.ranked:
             self.kept_slots.append(placement.row_slots().astype(np.min_scalar_type(self.size)))
             for term, parts in self.kept.items():
-                parts.append(np.full(placement.rows, evaluate(term)))
-
-    def _pack(self, real: Array, imaginary: Array, rows: int) -> Array:
-        if len(self.packed) < rows:
-            self.packed = np.empty(rows, complex)
-        packed = self.packed[:rows]
-        packed.real, packed.imag = real, imaginary
-        return packed
+                parts.append(np.empty(placement.rows))
+                evaluate.write(term, parts[-1])
 
     def bank_sums(self) -> None:
-        self.banked = self._totals()
-        self.running = [np.zeros_like(totals) for totals in self.running]
+        self._withdraw()
+        self.banked = [self.sums]
+        self.sums = [np.zeros(self.size, totals.dtype) for totals in self.sums]
 
-    def _totals(self) -> list[Array]:
-        for running, banked in zip(self.running, self.banked, strict=False):
-            running += banked
-        return self.running
+    def _withdraw(self) -> None:
+        while self.banked:
+            for totals, banked in zip(self.sums, self.banked.pop(), strict=True):
+                totals += banked
 
-    def results(self, row_counts: Array) -> dict[Term, Array]:
-        inside = row_counts if self.outside is None else row_counts - self.outside
-        results = {count(TRUE, self.scope): inside, **self.flags, **self.maxima}
-        for pair, totals in zip(self.pairs, self._totals(), strict=True):
-            results |= zip(
-                pair, (totals.real, totals.imag) if len(pair) == 2 else [totals], strict=True
+    def merge(self, other: "_Scope") -> None:
+        self.banked += [other.sums, *other.banked]
+        self.outside += other.outside
+        for statistic, totals in self.counts.items():
+            totals += other.counts[statistic]
+        for statistic, totals in self.maxima.items():
+            np.maximum(totals, other.maxima[statistic], out=totals)
+        self.kept_slots += other.kept_slots
+        for term, parts in self.kept.items():
+            parts += other.kept[term]
+
+    def finish(self, results: dict[Term, Array]) -> None:
+        self._withdraw()
+        results |= self.counts | self.maxima
+        for pair, totals in zip(self.pairs, self.sums, strict=True):
+            results |= zip(pair, _lanes(totals), strict=True)
+        if self.row_count is None:
+            results[count(TRUE, self.scope)] = results[ROWS] - self.outside
+        else:
+            inside = results[count(TRUE, self.scope)] = results.pop(self.row_count)
+            results[ROWS] = inside + self.outside
+        for (term, weight), statistics in self.ranked.items():
+            levels = [statistic.value for statistic in statistics]
+            weights = None if weight is ONE else self.kept[weight]
+            found = selection.quantiles(
+                self.kept[term], weights, self.kept_slots, self.size, levels
             )
-        if self.ranked:
-            slots = _join(self.kept_slots, np.uint8)
-            kept = {term: _join(parts, np.float64) for term, parts in self.kept.items()}
-            for (term, weight), statistics in self.ranked.items():
-                levels = [statistic.value for statistic in statistics]
-                found = (
-                    selection.quantiles(kept[term], slots, self.size, levels)
-                    if weight is ONE
-                    else selection.weighted_quantiles(
-                        kept[term], kept[weight], slots, self.size, levels
-                    )
-                )
-                results |= zip(statistics, found, strict=True)
-        return results
+            results |= zip(statistics, found, strict=True)
 
 
-def _count(placement: Placement, flag: Array | bool, totals: Array) -> None:
-    if isinstance(flag, np.ndarray):
-        placement.subset(np.flatnonzero(flag)).count(totals)
-    elif flag:
-        placement.count(totals)
+def _rows_of(read: Callable[[Term], Array], rows: Array) -> Callable[[Term], Array]:
+    return lambda column: read(column).take(rows, mode="clip")  # Clipping skips a bounds check.
 
 
-def _join(parts: list[Array], empty_dtype: type) -> Array:
-    joined = np.concatenate(parts) if parts else np.zeros(0, empty_dtype)
-    parts.clear()
-    return joined
+def _lanes(totals: Array) -> list[Array]:
+    return [totals.real, totals.imag] if totals.dtype == complex else [totals]
+
+
+def _count(evaluate: Evaluator, flag: Term, placement: Placement, totals: Array) -> None:
+    if (holds := evaluate(flag)) is not False:
+        (placement if holds is True else placement.subset(evaluate.rows(flag))).fold(
+            np.add, totals, 1.0
+        )

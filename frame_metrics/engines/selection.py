@@ -5,11 +5,11 @@ one integer, its slot followed by the leading bits of its value, and one sort or
 A second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from frame_metrics.engines.grouping import blocks
+from frame_metrics.engines.blocks import in_parts
 from frame_metrics.source import Array
 from frame_metrics.statistics import QUANTILE_TOLERANCE
 
@@ -17,17 +17,43 @@ _SIGN = np.uint64(1 << 63)
 _MOST_SLOT_BITS_IN_32 = 14
 
 
-def quantiles(values: Array, slots: Array, size: int, levels: Sequence[float]) -> list[Array]:
-    """For each level, the quantile in each slot. `values` has no NaN."""
+def quantiles(
+    values: list[Array],
+    weights: list[Array] | None,
+    slots: list[Array],
+    size: int,
+    levels: Sequence[float],
+) -> list[Array]:
+    """For each level, the quantile in each slot. The rows come in blocks, and have no NaN."""
+    if not slots:
+        return [np.full(size, np.nan) for _ in levels]
+    if weights is not None:
+        return _weighted(
+            np.concatenate(values), np.concatenate(weights), np.concatenate(slots), size, levels
+        )
     slot_bits = max((size - 1).bit_length(), 1)
     width = 32 if slot_bits <= _MOST_SLOT_BITS_IN_32 else 64
     kept_bits = width - slot_bits
     dropped_bits = 64 - kept_bits
-    keys = np.empty(len(values), f"u{width // 8}")
-    for block in blocks(len(values)):
-        keys[block] = slots[block].astype(keys.dtype) << kept_bits
-        keys[block] |= (_sortable(values[block]) >> dropped_bits).astype(keys.dtype, copy=False)
-    ordered = np.sort(keys)
+    tail_mask = (1 << dropped_bits) - 1
+    edges = np.cumsum([0, *map(len, slots)])
+    ordered = np.empty(edges[-1], f"u{width // 8}")
+
+    def each_block(work: Callable[[int], Array]) -> list[Array]:
+        def work_on(part: slice) -> list[Array]:
+            return [work(i) for i in range(*edges[:-1].searchsorted((part.start, part.stop)))]
+
+        return [result for results in in_parts(len(ordered), work_on) for result in results]
+
+    def pack(i: int) -> Array:
+        keys = slots[i].astype(ordered.dtype) << kept_bits
+        keys |= (_sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
+        ordered[edges[i] : edges[i + 1]] = keys
+        return keys
+
+    keys = each_block(pack)
+    ordered.partition(len(ordered) // 2)  # So that each half can be sorted on its own.
+    in_parts(len(ordered), lambda part: ordered[part].sort())
     starts = _slot_starts(ordered, size, kept_bits)
     counts = np.diff(starts, append=len(ordered))
     filled = np.flatnonzero(counts)
@@ -37,26 +63,24 @@ def quantiles(values: Array, slots: Array, size: int, levels: Sequence[float]) -
         slack = QUANTILE_TOLERANCE * counts
         ranks = np.ceil(level * counts - slack) - 1, np.floor(level * counts + slack)
         low, high = (starts + rank.clip(0, counts - 1).astype(np.intp) for rank in ranks)
-        floor, span = np.zeros((2, size), keys.dtype)
-        floor[filled], span[filled] = ordered[low], ordered[high] - ordered[low]
+        bands = np.zeros((size, 2), ordered.dtype)
+        bands[filled, 0], bands[filled, 1] = ordered[low], ordered[high]
 
-        # The two ranks are neighbours, so a tied row has the key of one or of the other.
-        parts: list[Array] = [np.zeros(0, np.uint64)]
-        for block in blocks(len(keys)):
-            slot = slots[block].astype(np.intp)
-            above = keys[block] - floor.take(slot)
-            tied = np.flatnonzero(above <= span.take(slot))
-            band = (2 * slot[tied] + (above[tied] > 0)).astype(np.uint64)
-            tail = _sortable(values[block][tied]) & ((1 << dropped_bits) - 1)
-            parts.append(band << dropped_bits | tail)
-        tails = np.concatenate(parts)
+        def tails_of_tied(i: int) -> Array:
+            # The two ranks are neighbours, so no row's key lies between theirs.
+            band = bands.take(slots[i], axis=0)
+            tied = np.flatnonzero((keys[i] == band[:, 0]) | (keys[i] == band[:, 1]))
+            which = 2 * slots[i][tied].astype(np.uint64) + (keys[i][tied] > band[tied, 0])
+            return np.asarray(which << dropped_bits | _sortable(values[i][tied]) & tail_mask)
+
+        tails = np.concatenate(each_block(tails_of_tied))
         tails.sort()
         offset = _slot_starts(tails, size, dropped_bits + 1)[filled]
         offset -= ordered.searchsorted(ordered[low])
 
         def value_at(rank: Array) -> Array:
             head = ordered[rank].astype(np.uint64) << dropped_bits
-            return _from_sortable(head | tails[rank + offset] & ((1 << dropped_bits) - 1))
+            return _from_sortable(head | tails[rank + offset] & tail_mask)
 
         result = np.full(size, np.nan)
         result[filled] = (value_at(low) + value_at(high)) / 2
@@ -65,10 +89,9 @@ def quantiles(values: Array, slots: Array, size: int, levels: Sequence[float]) -
     return [quantile(level) for level in levels]
 
 
-def weighted_quantiles(
+def _weighted(
     values: Array, weights: Array, slots: Array, size: int, levels: Sequence[float]
 ) -> list[Array]:
-    """As `quantiles`, with positive weights."""
     order = np.argsort(values)
     order = order[np.argsort(slots[order], kind="stable")]
     values, weights, slots = values[order], weights[order], slots[order]

@@ -8,7 +8,8 @@ import numpy as np
 
 from frame_metrics import statistics as stat
 from frame_metrics.cells import Cells
-from frame_metrics.engines.grouping import blocks, number_groups
+from frame_metrics.engines.blocks import blocks
+from frame_metrics.engines.grouping import number_groups
 from frame_metrics.engines.in_memory import FrameSource, MemoryRows, microseconds
 from frame_metrics.history.seasons import Duration, find_hole
 from frame_metrics.source import Array, Column, Key, Keys, TimeKind

@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from frame_metrics.engines.grouping import Coded, code_by_rank, code_integers
+from frame_metrics.engines.blocks import in_parts
+from frame_metrics.engines.grouping import Coded, code_by_rank
+from frame_metrics.engines.integer_keys import code_integers
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
+
+_HASHED_ROWS = 1 << 19
 
 
 def unwrap(values: Any) -> Column:
@@ -101,13 +105,12 @@ def code(column: Column) -> Coded:
     if isinstance(column, np.ndarray):
         if coded := code_integers(column, lambda values: values):
             return coded
-    elif dtype.kind in "iu" and hasattr(dtype, "numpy_dtype") and not column.isna().any():
-        plain = column.to_numpy(dtype.numpy_dtype)
-        if coded := code_integers(plain, lambda values: pd.array(values, dtype=dtype)):
-            return coded
+    elif (plain := _integers(column)) is not None and (
+        coded := code_integers(plain, lambda values: pd.array(values, dtype=dtype))
+    ):
+        return coded
 
-    codes, distinct = pd.factorize(column)
-    distinct = distinct.astype(dtype, copy=False)
+    codes, distinct = _factorize(column)
     order = _sort_order(distinct)
     if dtype.kind == "f":  # Nullable floats can hold a NaN that pandas does not call missing.
         order = order[~np.isnan(numbers(distinct))[order]]
@@ -115,6 +118,43 @@ def code(column: Column) -> Coded:
     ranks[order] = np.arange(len(order))
     order = np.append(order, -1)
     return code_by_rank(codes, ranks, lambda used: take(distinct, order[used]))
+
+
+def _integers(column: Column) -> Array | None:
+    """The integers that an extension array without nulls is made of."""
+    is_integer = column.dtype.kind in "iu"
+    if not (is_integer or isinstance(column, pd.arrays.DatetimeArray)) or column.isna().any():
+        return None
+    return np.asarray(
+        column.to_numpy(column.dtype.numpy_dtype) if is_integer else column.view("i8")
+    )
+
+
+def _factorize(column: Column) -> tuple[Array, Column]:
+    """Codes, -1 for null, and the distinct values. Arrow hashes without the interpreter's lock."""
+
+    def factorize(part: Column) -> tuple[Array, Column]:
+        codes, distinct = pd.factorize(part, size_hint=1 << 16 if len(part) > 1 << 16 else None)
+        return codes, distinct.astype(column.dtype, copy=False)
+
+    if getattr(column.dtype, "storage", None) != "pyarrow" or len(column) < _HASHED_ROWS:
+        return factorize(column)
+    codes = np.empty(len(column), np.int32 if len(column) < 2**31 else np.int64)
+
+    def factorize_pieces(part: slice) -> list[tuple[slice, Column]]:
+        pieces = []
+        for start in range(part.start, part.stop, _HASHED_ROWS):
+            piece = slice(start, min(start + _HASHED_ROWS, part.stop))
+            codes[piece], distinct = factorize(column[piece])
+            pieces.append((piece, distinct))
+        return pieces
+
+    pieces = [piece for part in in_parts(len(column), factorize_pieces) for piece in part]
+    merged, distinct = factorize(stack([own for _, own in pieces]))
+    for piece, own in pieces:
+        codes[piece] = np.append(merged[: len(own)], -1).astype(codes.dtype).take(codes[piece])
+        merged = merged[len(own) :]
+    return codes, distinct
 
 
 def _sort_order(distinct: Column) -> Array:

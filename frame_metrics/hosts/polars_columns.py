@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from frame_metrics.engines.grouping import Coded, code_by_rank, code_integers
+from frame_metrics.engines.grouping import Coded, code_by_rank
+from frame_metrics.engines.integer_keys import code_integers
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
 
 _NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
-# Below this, ranking a column takes less time than planning a query to hash it.
-_RANKED_ROWS = 1 << 11
+# Below this, a dict codes text in less time than polars takes to plan its queries.
+FEWEST_HASHED_ROWS = 1 << 11
 
 
 def column(values: Array) -> Column:
@@ -20,7 +21,7 @@ def column(values: Array) -> Column:
 
 
 def texts(labels: Sequence[Hashable], codes: Array) -> Column:
-    return pl.Series(labels, dtype=pl.String).gather(codes)
+    return pl.Series(labels, dtype=pl.String)[codes]
 
 
 def nullable_integers(values: Array) -> Column:
@@ -65,15 +66,21 @@ def times(column: Column, local: bool = False) -> Array:
     return np.asarray(column.to_numpy())
 
 
-def code_without_hashing(column: pl.Series) -> Coded | None:
+def _code_in_numpy(column: pl.Series) -> Coded | None:
     dtype = column.dtype
     if dtype == pl.Categorical:
         return _code_categories(column)
-    if column.has_nulls() or dtype not in (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Enum):
+    if column.has_nulls() or dtype not in (
+        *_NUMPY_INTEGERS,
+        pl.Boolean,
+        pl.Date,
+        pl.Datetime,
+        pl.Enum,
+    ):
         return None
     physical = column.to_physical().to_numpy()
     if isinstance(dtype, pl.Enum):
-        return code_integers(physical, lambda codes: dtype.categories.gather(codes).cast(dtype))
+        return code_integers(physical, lambda codes: dtype.categories[codes].cast(dtype))
     return code_integers(physical, lambda values: pl.Series(values).cast(dtype))
 
 
@@ -87,38 +94,32 @@ def _code_categories(column: pl.Series) -> Coded:
     codes = column.to_physical()
     if column.has_nulls():
         codes = codes.cast(pl.UInt32).fill_null(null_code)
-    return code_by_rank(codes.to_numpy(), ranks, distinct.gather)
+    return code_by_rank(codes.to_numpy(), ranks, distinct.__getitem__)
 
 
 def code(column: Column) -> Coded:
-    if coded := code_without_hashing(column):
+    if coded := _code_in_numpy(column):
         return coded
     if column.dtype == pl.Object:
         raise TypeError("polars cannot compare Python objects")
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-    distinct = column.unique().drop_nulls().sort() if column.dtype != pl.Null else column.clear()
-    if not len(distinct):
-        codes = pl.zeros(len(column), pl.UInt32, eager=True)
-    elif len(column) < _RANKED_ROWS:
-        codes = column.rank("dense") - 1
+    if column.dtype == pl.String and len(column) < FEWEST_HASHED_ROWS:
+        values = column.to_list()
+        labels = [*sorted(set(values) - {None}), None]
+        slot_of = {label: i for i, label in enumerate(labels)}
+        slots = np.fromiter(map(slot_of.__getitem__, values), np.intp, len(values))
+        return Coded(len(labels), slots.__getitem__, lambda used: [texts(labels, used)])
+    key = pl.col("key").fill_nan(None) if column.dtype.is_float() else pl.col("key")
+    rows = column.to_frame("key").lazy().select(key)
+    distinct = rows.unique().drop_nulls().collect(engine="streaming").to_series().sort()
+    if column.dtype == pl.String:
+        coding = rows.select(code=pl.col("key").cast(pl.Enum(distinct)).to_physical())
     else:
-        numbered = distinct.to_frame("key").lazy().with_row_index("code")
-        rows = column.to_frame("key").lazy()
-        coding = (
-            rows.select(code=pl.col("key").cast(pl.Enum(distinct)).to_physical())
-            if column.dtype == pl.String
-            else rows.join(numbered, on="key", how="left", maintain_order="left").select("code")
-        )
-        codes = coding.collect(engine="streaming").to_series()
-    if column.has_nulls():
-        codes = codes.cast(pl.UInt32).fill_null(len(distinct))
-        distinct = distinct.extend_constant(None, 1)
-    slots = codes.to_numpy()
+        numbered = distinct.to_frame().lazy().with_row_index("code")
+        coding = rows.join(numbered, on="key", how="left", maintain_order="left")
+    codes = coding.select(pl.col("code").fill_null(len(distinct))).collect(engine="streaming")
+    slots, distinct = codes.to_series().to_numpy(), stack([distinct, 1])
     return Coded(
-        len(distinct),
-        lambda block: slots[block].astype(np.intp),
-        lambda used: [distinct.gather(used)],
+        len(distinct), lambda block: slots[block].astype(np.intp), lambda used: [distinct[used]]
     )
 
 
@@ -130,7 +131,7 @@ def changes(column: Column) -> Array | None:
 
 
 def take(column: Column, rows: Array) -> Column:
-    return column.gather(rows)
+    return column[rows]
 
 
 def stack(parts: Sequence[Column | int]) -> Column:
