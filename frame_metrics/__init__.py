@@ -15,6 +15,7 @@ from frame_metrics.listing import list_metrics
 from frame_metrics.metric import Metric
 from frame_metrics.problems import ColumnNotFoundError
 from frame_metrics.quantile_forecasts import quantile_eval
+from frame_metrics.reporting import Report, plot, report
 from frame_metrics.row_errors import errors
 from frame_metrics.segments import worst_segments
 from frame_metrics.segments.rules import segment_rows
@@ -23,6 +24,7 @@ __all__ = [
     "ColumnNotFoundError",
     "History",
     "Metric",
+    "Report",
     "compare",
     "error_quantile",
     "errors",
@@ -30,8 +32,10 @@ __all__ = [
     "list_metrics",
     "ops",
     "pinball",
+    "plot",
     "quantile_eval",
     "regr_eval",
+    "report",
     "segment_rows",
     "tweedie",
     "within",

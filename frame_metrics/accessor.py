@@ -8,6 +8,7 @@ from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar
 from frame_metrics.comparison import compare
 from frame_metrics.evaluation import regr_eval
 from frame_metrics.quantile_forecasts import quantile_eval
+from frame_metrics.reporting import plot, report
 from frame_metrics.row_errors import errors
 from frame_metrics.segments import worst_segments
 from frame_metrics.segments.rules import segment_rows
@@ -47,6 +48,8 @@ class FrameMetrics:
     compare = _Forward(compare)
     worst_segments = _Forward(worst_segments)
     segment_rows = _Forward(segment_rows)
+    plot = _Forward(plot)
+    report = _Forward(report)
 
     # On pandas the accessor hides a column named "metrics", so using it as one must be loud.
     def _not_a_column(self, *_: object, **__: object) -> NoReturn:

@@ -27,7 +27,6 @@ from frame_metrics.problems import check_flag, check_number
 from frame_metrics.terms import NAN, TRUE, Term
 
 LOSS = (0.0, math.inf)
-_HYNDMAN = "Hyndman and Koehler (2006)"
 _UNDEFINED_IF_ALL_ZERO = "Uses every row; undefined if all actuals are zero."
 
 
@@ -48,7 +47,7 @@ def huber(delta: float) -> Metric:
         range=LOSS,
         definition="mean of (p - y)² / 2 within delta, else delta (abs(p - y) - delta / 2)",
         use="Squared error that a few outliers cannot dominate.",
-        reference="Huber (1964)",
+        reference="yardstick huber_loss",
     )
 
 
@@ -166,7 +165,7 @@ _METRICS = (
     _loss(
         "rmse",
         lambda y, p: sqrt(mean((p - y) ** 2)),
-        definition="√mse",
+        definition="√mean (p - y)²",
         use="MSE in the actuals' unit.",
         reference="scikit-learn root_mean_squared_error",
     ),
@@ -190,7 +189,7 @@ _METRICS = (
         unit="ratio",
         definition="mean abs(p - y) / abs(y)",
         use="Actuals that stay well away from zero.",
-        reference=_HYNDMAN,
+        reference="scikit-learn mean_absolute_percentage_error",
     ),
     _loss(
         "mdape",
@@ -198,7 +197,7 @@ _METRICS = (
         unit="ratio",
         definition="median abs(p - y) / abs(y)",
         use="A percentage error that a few small actuals cannot inflate.",
-        reference=_HYNDMAN,
+        reference="sktime median_absolute_percentage_error",
     ),
     _loss(
         "rmspe",
@@ -206,7 +205,7 @@ _METRICS = (
         unit="ratio",
         definition="√mean ((p - y) / y)²",
         use="When large relative misses cost most.",
-        reference=_HYNDMAN,
+        reference="sktime mean_squared_percentage_error, as a root",
     ),
     _loss(
         "wape",
@@ -215,7 +214,7 @@ _METRICS = (
         definition="Σ abs(p - y) / Σ abs(y)",
         at_zero=_UNDEFINED_IF_ALL_ZERO,
         use="The percentage error for data with zeros.",
-        reference="Kolassa and Schütz (2007)",
+        reference="utilsforecast wape",
     ),
     _loss(
         "smape",
@@ -225,7 +224,7 @@ _METRICS = (
         definition="mean 2 abs(p - y) / (abs(y) + abs(p))",
         at_zero="The row scores 2, or 0 if the forecast is zero too.",
         use="Comparing with the M3 and M4 competitions.",
-        reference="Makridakis, Spiliotis and Assimakopoulos (2020)",
+        reference="yardstick smape",
     ),
     _loss(
         "maape",
@@ -235,7 +234,7 @@ _METRICS = (
         definition="mean arctan(abs(p - y) / abs(y))",
         at_zero="The row scores π / 2, or 0 if the forecast is zero too.",
         use="A bounded MAPE for intermittent demand.",
-        reference="Kim and Kim (2016)",
+        reference="fabletools MAAPE",
     ),
     Metric(
         "bias",
@@ -260,7 +259,7 @@ _METRICS = (
         direction="zero",
         definition="mean (y - p)",
         use="Bias with R's sign: positive is under-forecast.",
-        reference="R forecast::accuracy",
+        reference="yardstick msd",
     ),
     Metric(
         "mpe",
@@ -269,7 +268,7 @@ _METRICS = (
         unit="ratio",
         definition="mean (y - p) / y",
         use="Relative bias with R's sign.",
-        reference="R forecast::accuracy",
+        reference="yardstick mpe",
     ),
     Metric(
         "sum_actual",
@@ -315,8 +314,7 @@ _METRICS = (
         unit="none",
         range=(-1.0, 1.0),
         definition="cov(y, p) / (sd(y) sd(p))",
-        use="Linear agreement, whatever the bias and scale.",
-        reference="Pearson's r",
+        use="Pearson's r: linear agreement, whatever the bias and scale.",
     ),
     _loss(
         "msle",
@@ -356,7 +354,7 @@ _METRICS = (
         unit="none",
         definition="mean abs(p - y) / s, s the series' in-sample seasonal naive MAE",
         use="Series of different scale. Needs history.",
-        reference=_HYNDMAN,
+        reference="utilsforecast mase",
     ),
     _loss(
         "rmsse",
@@ -364,7 +362,7 @@ _METRICS = (
         unit="none",
         definition="√mean (p - y)² / s, s the series' in-sample seasonal naive MSE",
         use="Intermittent series of different scale, as in M5. Needs history.",
-        reference=_HYNDMAN,
+        reference="utilsforecast rmsse",
     ),
     _loss(
         "nmse",
@@ -372,7 +370,7 @@ _METRICS = (
         unit="none",
         definition="Σ (p - y)² / Σ (y - m)², m the mean of the series' history",
         use="Squared error against forecasting the training mean. Needs history.",
-        reference="R DMwR::regr.eval",
+        reference="DMwR regr.eval",
     ),
     _loss(
         "nmae",
@@ -380,7 +378,7 @@ _METRICS = (
         unit="none",
         definition="Σ abs(p - y) / Σ abs(y - m), m the mean of the series' history",
         use="Absolute error against forecasting the training mean. Needs history.",
-        reference="R DMwR::regr.eval",
+        reference="DMwR regr.eval",
     ),
 )
 

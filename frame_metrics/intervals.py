@@ -2,7 +2,7 @@
 
 A score is a function of sums. Its gradient turns each row, or cluster, into one influence value
 (the delta method), and the moments of those give the standard error. Errors are skewed, so the
-interval is bent by Hall's (1992) transformation, and Student's t takes its degrees of freedom
+interval is bent by Hall's cubic transformation, and Student's t takes its degrees of freedom
 from the kurtosis (Satterthwaite).
 """
 

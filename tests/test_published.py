@@ -1,4 +1,4 @@
-"""Figures that others have published. docs/development.md says where the data is from."""
+"""Figures that others have published. docs/architecture.md says where the data is from."""
 
 import math
 

@@ -121,6 +121,8 @@ class MemoryRows(Rows):
 class FrameSource(MemoryRows, Source):
     """A pandas or polars frame."""
 
+    frame: Any
+
     def __init__(self, host: Host, labels: Sequence[Hashable], rows: int) -> None:
         MemoryRows.__init__(self, host, rows)
         Source.__init__(self, host, labels)

@@ -46,7 +46,7 @@ def quantiles(
         return [result for results in in_parts(len(ordered), work_on) for result in results]
 
     def pack(i: int) -> Array:
-        keys = slots[i].astype(ordered.dtype) << kept_bits
+        keys: Array = slots[i].astype(ordered.dtype) << kept_bits
         keys |= (_sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
         ordered[edges[i] : edges[i + 1]] = keys
         return keys

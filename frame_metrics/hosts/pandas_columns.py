@@ -139,7 +139,7 @@ def _factorize(column: Column) -> tuple[Array, Column]:
 
     if getattr(column.dtype, "storage", None) != "pyarrow" or len(column) < _HASHED_ROWS:
         return factorize(column)
-    codes = np.empty(len(column), np.int32 if len(column) < 2**31 else np.int64)
+    codes: Array = np.empty(len(column), np.int32 if len(column) < 2**31 else np.int64)
 
     def factorize_pieces(part: slice) -> list[tuple[slice, Column]]:
         pieces = []

@@ -22,6 +22,8 @@ _MOST_QUERY_STATISTICS = 12
 
 
 class PolarsSource(FrameSource):
+    frame: pl.DataFrame | pl.LazyFrame
+
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         self.frame = frame
         self.is_lazy = isinstance(frame, pl.LazyFrame)

@@ -47,7 +47,7 @@ def worst_segments(
     min_rows: int = 30,
     top: int = 10,
     alpha: float = 0.05,
-    bins: int = 5,
+    bins: int | None = 5,
     weights: Hashable | None = None,
     zeros: Zeros = "omit",
     zero_tol: float = 0.0,
@@ -73,7 +73,8 @@ def worst_segments(
         min_rows: The fewest scored rows in a segment.
         top: The most segments to return.
         alpha: The chance of any finding where no segment is worse.
-        bins: How many bins, of about equal rows, to cut a numeric column into.
+        bins: How many bins, of about equal rows, to cut a numeric column into. None keeps
+            every value apart, as numeric identifiers need.
 
     Returns:
         One row per segment, worst first: `segment`, its counts, the metric, `<metric>_rest` for
@@ -98,7 +99,7 @@ def worst_segments(
         check_count("min_rows", min_rows),
         check_count("top", top),
         check_number("alpha", alpha, 0, 1, strict=True),
-        check_count("bins", bins, 2),
+        None if bins is None else check_count("bins", bins, 2),
     )
     _check_size(settings)
     options = Options(
@@ -149,7 +150,7 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
         split = rules.split(host, label, source.column(label, "among"), settings.bins)
         splits[source.add_key(label, host.column(split.codes))] = split
 
-    found = []
+    found: list[dict[str, Any]] = []
     if overall[line.scores[0].size][0]:
         if not np.isfinite(value := overall[line.scores[0].value][0]):
             raise ValueError(

@@ -29,6 +29,8 @@ class Split:
 
 def _plain(value: Any) -> Any:
     """A value as JSON holds it, written the same on both hosts."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # pandas makes floats of integers that have a gap.
     is_finite = not isinstance(value, float) or math.isfinite(value)
     return value if isinstance(value, str | int | float | None) and is_finite else str(value)
 
@@ -63,9 +65,9 @@ def bin_codes(values: Array, edges: Sequence[float]) -> Array:
     return codes
 
 
-def split(host: Host, name: Hashable, column: Column, bins: int) -> Split:
+def split(host: Host, name: Hashable, column: Column, bins: int | None) -> Split:
     label = {"column": str(name)}
-    if host.is_numeric(column):
+    if bins is not None and host.is_numeric(column):
         values = host.numbers(column)
         if any(
             len(np.unique(part[~np.isnan(part)])) > MOST_VALUES for part in (values[:1000], values)

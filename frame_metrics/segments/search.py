@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     min_rows: int
     top: int
     alpha: float
-    bins: int
+    bins: int | None
 
 
 class Samples(NamedTuple):

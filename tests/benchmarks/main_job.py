@@ -94,7 +94,7 @@ def growth(most_rows):
             row(interface, f"1e4 {key}", *times, max(times[1] / times[0], times[2] / times[1]))
 
     def import_time(setup, module):
-        code = f"import time{setup}; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
+        code = f"import time{setup}; t = time.time(); import {module}; print(time.time() - t)"
         return 1000 * min(
             float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)
         )

@@ -30,7 +30,8 @@ def _polars(folder):
     same = same.group_by("k").agg(
         n=pl.col("e").count(), n_missing=pl.col("e").null_count(),
         n_zero=(pl.col("zero") & pl.col("e").is_not_null()).sum(),
-        p0_mae=pl.col("e").abs().mean(), p0_mse=(pl.col("e") ** 2).mean(), p0_mape=pl.col("r").mean(),
+        p0_mae=pl.col("e").abs().mean(), p0_mse=(pl.col("e") ** 2).mean(),
+        p0_mape=pl.col("r").mean(),
     )  # fmt: skip
     return {
         "ours": lambda: scan.metrics.regr_eval("y", ["p0"], "k").collect(),
@@ -127,5 +128,5 @@ def engines(most_rows):
             os.link(first, Path(folder, f"{copy}.parquet"))
         peak = peak_memory(_scan, folder, beyond_input=False)
         print(
-            f"\nA polars scan of {30 * shape.rows:.0e} rows peaks at {peak:.0f} MB for the whole process."
+            f"\nA process that scans {30 * shape.rows:.0e} rows in polars peaks at {peak:.0f} MB."
         )
