@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from frame_metrics import statistics as stat
-from frame_metrics.metric import ACTUAL, REDUCTIONS, Metric, prediction
+from frame_metrics.metric import ACTUAL, REDUCTIONS, Metric, is_zero, prediction
 from frame_metrics.ops import total
 from frame_metrics.terms import (
     FALSE,
@@ -38,6 +38,8 @@ class Model:
     scored: Term
     # The counts of what was left out before scoring, by column name.
     counts: dict[str, Term]
+    # Values that differ by less than this share may differ only by rounding.
+    noise: float = 0.0
 
 
 class Score(NamedTuple):
@@ -86,18 +88,17 @@ def guard_divisors(term: Term, zeros: str) -> Term:
         return term
 
     def guard(part: Term) -> Term:
-        if part.op == "div" and substitute(part.args[1], {ACTUAL: ZERO}) is ZERO:
+        if part.op == "div" and is_zero(substitute(part.args[1], {ACTUAL: ZERO})):
             return part.args[0] / substitute(part.args[1], {ACTUAL: divisor})
         return part
 
     return rewrite(term, guard)
 
 
-def bind(
-    metric: Metric, columns: dict[Term, Term], weight: Term, scored: Term, zeros: str
-) -> Score:
-    """The metric over the `scored` rows, with `columns` in place of the formula's symbols."""
-    scope = scored & (weight > 0)
+def bind(metric: Metric, model: Model, columns: dict[Term, Term], zeros: str) -> Score:
+    """The metric over the model's scored rows, with `columns` for the formula's symbols."""
+    weight = model.weight
+    scope = model.scored & (weight > 0)
     left_out = any_of(isnan(columns[term]) for term in metric.history_terms)
     if metric.follows_zeros and zeros in ("omit", "raise"):
         left_out |= columns[ACTUAL] == 0
@@ -120,7 +121,7 @@ def bind(
                 return stat.max_of(args[0], kept)
             case "percentile":
                 return stat.quantile_of(args[0], reduction.value, weight, kept)
-        return stat.covariance_of(args[0], args[1], weight, kept)
+        return stat.covariance_of(args[0], args[1], weight, kept, model.noise)
 
     # Stand-ins keep the rule for dividing scores away from the divisions within rows.
     reductions = find([metric.term], REDUCTIONS)
@@ -134,7 +135,14 @@ def bind(
 
     formula = rewrite(substitute(metric.term, stand_ins), undefined_if_divided_by_zero)
     formula = substitute(formula, {stand_ins[part]: as_statistics(part) for part in reductions})
-    return Score(where(weights > 0, formula, NAN), size)
+    return Score(formula if _is_mean(metric.term) else where(weights > 0, formula, NAN), size)
+
+
+def _is_mean(term: Term) -> bool:
+    """Whether no rows give 0 / 0, so that the score is undefined with no guard."""
+    if term.op in ("sqrt", "mul"):
+        return any(map(_is_mean, term.args))
+    return term.op == "div" and term.args[0].op == "total" and term.args[1] is total(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +181,4 @@ def bind_model(
     }
     if scales:
         counts["n_unscaled"] = stat.count(any_of(isnan(s) for _, s in scales), model.scored)
-    return Formulas(
-        counts, tuple(bind(m, columns, model.weight, model.scored, zeros) for m in metrics)
-    )
+    return Formulas(counts, tuple(bind(m, model, columns, zeros) for m in metrics))

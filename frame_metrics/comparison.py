@@ -104,6 +104,8 @@ def compare(
         labels = [*labels, baseline]
     if len(labels) < 2:
         raise ValueError("predicted: compare needs a list of two or more models, or a baseline.")
+    if missing == "common":
+        min_coverage = 0  # The caller asked for every model's gaps to count against all.
     reference = None if baseline is None else labels.index(baseline)
     return source.run(lambda source: _compare(source, options, labels, reference, min_coverage))
 

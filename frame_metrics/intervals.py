@@ -3,7 +3,7 @@
 A score is a function of sums. Its gradient turns each row, or cluster, into one influence value
 (the delta method), and the moments of those give the standard error. Errors are skewed, so the
 interval is bent by Hall's cubic transformation, and Student's t takes its degrees of freedom
-from the kurtosis (Satterthwaite).
+from the kurtosis (Satterthwaite). Both allow for units that outweigh the others.
 """
 
 import math
@@ -20,7 +20,7 @@ from frame_metrics.binding import Score
 from frame_metrics.metric import Metric
 from frame_metrics.scoring import Level
 from frame_metrics.source import Array
-from frame_metrics.terms import NAN, ONE, ZERO, Operand, Term, all_of, number, rebuild, where
+from frame_metrics.terms import NAN, ONE, ZERO, Operand, Term, all_of, find, number, rebuild, where
 
 FEWEST_UNITS = 5
 # Expanded powers cancel. What is left below this share of their magnitude is rounding error.
@@ -54,7 +54,7 @@ def _derivative(term: Term, statistic: Term) -> Term:
         "greatest": (a >= b, a < b),
         "neg": (-1,),
         "abs": (where(a < 0, -1, 1),),
-        "sqrt": (0.5 / term,),
+        "sqrt": (where(term == 0, 0, 0.5 / term),),
         "exp": (term,),
         "log": (1 / a,),
         "log1p": (1 / (1 + a),),
@@ -110,13 +110,23 @@ def _under_root(value: Term) -> tuple[Term, bool]:
     return (value.args[0], True) if value.op == "sqrt" else (value, False)
 
 
+def denominator(score: Score) -> Term:
+    """What the score is per unit of: the rows, their weight, the sum of actuals, ..."""
+    divisions = find([score.value], ["div", "count", "sum"])
+    divisors = (part.args[1] for part in divisions if part.op == "div")
+    return next((divisor for divisor in divisors if divisor.op != "constant"), score.size)
+
+
+def _statistics(term: Term, *powers: int) -> list[Term]:
+    return [statistic for power in powers for _, statistic in _expansion(term, power)]
+
+
 def statistics_for_interval(score: Score) -> list[Term]:
-    term = _under_root(score.value)[0]
-    return [statistic for power in (2, 3, 4) for _, statistic in _expansion(term, power)]
+    return _statistics(_under_root(score.value)[0], 2, 3, 4) + _statistics(denominator(score), 2, 3)
 
 
 def statistics_for_difference(a: Score, b: Score) -> list[Term]:
-    return [statistic for _, statistic in _expansion(a.value - b.value, 2)]
+    return _statistics(a.value - b.value, 2) + _statistics(denominator(a), 2, 3)
 
 
 class Spread:
@@ -162,27 +172,46 @@ class Spread:
             sums.append((np.where(np.abs(total) <= noise, 0.0, total), noise))
         return sums
 
+    def _leverage(self, score: Score, units: Array) -> tuple[Array, Array]:
+        """The factor that unbiases the variance, and the degrees of freedom.
+
+        A heavy unit pulls the score towards itself, which hides its own residual. For n equal
+        units these are n / (n - 1) and n - 1.
+        """
+        base = denominator(score)
+        total, squares, cubes = (self._power_sum(base, power)[0] for power in (1, 2, 3))
+        squares, cubes = squares / total**2, cubes / total**3
+        factor = np.fmax(squares / (squares - 2 * cubes + squares**2), units / (units - 1))
+        return factor + 0 * units, np.fmax(squares**3 / cubes**2 - 1, 1).clip(max=units - 1)
+
     def interval(self, score: Score, level: float, bounds: tuple[float, float]) -> list[Array]:
         from scipy.special import stdtrit
 
         term, is_root = _under_root(score.value)
         value, units = self._cells[term], self._units(score)
         second, third, fourth = (total for total, _ in self._central_sums(term, units, 4))
-        error = np.sqrt(second * units / (units - 1))
+        factor, freedom = self._leverage(score, units)
+        error = np.sqrt(second * factor)
         skew = np.nan_to_num(third / second**1.5).clip(-1, 1)
         excess = np.nan_to_num(fourth / second**2 - 1 / units).clip(0, 1)
-        critical = stdtrit(np.minimum(units - 1, 2 / excess), (1 + level) / 2)
+        critical = stdtrit(np.minimum(freedom, 2 / excess), (1 + level) / 2)
         ends = []
-        for side in (1, -1):
+        for side, bound in zip((1, -1), bounds, strict=True):
             shifted = side * critical - skew / 6
             root = np.cbrt(1 + skew * shifted)
             reach = np.maximum(side * 3 * shifted / (root * root + root + 1), 0)
             end = value - side * reach * error
-            ends.append((np.sqrt(end.clip(0)) if is_root else end).clip(*bounds))
+            end = np.sqrt(end.clip(0)) if is_root else end
+            if math.isfinite(bounds[1] - bounds[0]):
+                # All hits do not prove a share of 1: this much could differ and go unseen.
+                unseen = 1 - ((1 - level) / 2) ** (1 / units)
+                end = np.where(second == 0, end + unseen * (bound - end), end)
+            ends.append(end.clip(*bounds))
         return ends
 
     def difference(self, a: Score, b: Score) -> tuple[Array, Array, Array]:
         """The standard error of a - b, the least that is not noise, and its degrees of freedom."""
         units = np.maximum(self._units(a), self._units(b))
         [(second, noise)] = self._central_sums(a.value - b.value, units, 2)
-        return np.sqrt(second * units / (units - 1)), np.sqrt(noise), units - 1
+        factor, freedom = self._leverage(a, units)
+        return np.sqrt(second * factor), np.sqrt(noise), freedom

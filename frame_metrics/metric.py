@@ -21,6 +21,17 @@ def prediction(position: int) -> Term:
     return node("prediction", value=position)
 
 
+def is_zero(term: Term) -> bool:
+    if term.op in ("mul", "abs", "neg", "sqrt"):
+        return any(map(is_zero, term.args))
+    return term is ZERO
+
+
+def _divides_by_zero(term: Term) -> bool:
+    divisions = (division.args for division in find([term], ["div"]))
+    return any(is_zero(b) or _divides_by_zero(a) or _divides_by_zero(b) for a, b in divisions)
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     """A metric: a formula, and what is needed to rank, bound and describe it.
@@ -91,10 +102,7 @@ class Metric:
     @cached_property
     def follows_zeros(self) -> bool:
         """Whether a zero actual would make a row divide by zero."""
-        pending = find([substitute(self.term, {ACTUAL: ZERO})], ["div"])
-        while pending and not any(division.args[1] is ZERO for division in pending):
-            pending = find((arg for division in pending for arg in division.args), ["div"])
-        return bool(pending)
+        return _divides_by_zero(substitute(self.term, {ACTUAL: ZERO}))
 
     @cached_property
     def history_terms(self) -> tuple[Term, ...]:

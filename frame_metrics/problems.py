@@ -116,6 +116,8 @@ def _conversion_advice(value: object) -> str:
         return "Convert it to a numeric type, or name another column."
     if _parses(value):
         return "Convert the column to a numeric type first."
+    if not value.strip():
+        return "Read empty cells as null, and convert it."
     digits = value.strip().lstrip("+-")
     causes = []
     if re.fullmatch(r"\d*([.'\s]\d{3})*,\d+([eE][+-]?\d+)?", digits):
@@ -125,6 +127,12 @@ def _conversion_advice(value: object) -> str:
     if causes:
         return f"That looks like {' or '.join(causes)}: say so when you read the file."
     return "Remove any units or symbols, read missing-value markers as null, and convert it."
+
+
+def not_a_key(label: object, cause: str) -> TypeError:
+    return TypeError(
+        f"Cannot group by {label!r}: {cause}. A key holds single values such as text or numbers."
+    )
 
 
 def not_times(argument: str, label: object, kind: str) -> TypeError:

@@ -143,13 +143,12 @@ class Request:
             ONE if options.weights is None else source.number("weights", options.weights),
             options.missing == "common",
         )
-        self._seen: Keys = ()
-        self.by = self._keys("by", options.by)
+        self.by = source.keys("by", options.by)
         self.levels = self._levels()
         self.keys = union(self.by, *self.levels)
-        self.sum_to = self._keys("sum_to", options.sum_to)
-        self.units = self._keys("average_over", options.average_over)
-        cluster = self._keys("cluster", None if options.cluster is False else options.cluster)
+        self.sum_to = source.keys("sum_to", options.sum_to)
+        self.units = source.keys("average_over", options.average_over)
+        cluster = source.keys("cluster", None if options.cluster is False else options.cluster)
         self.cluster = cluster if options.ci is not None else ()
         # An empty list is a grain too: one sum, or one unit, for each group.
         self.is_summed = options.sum_to is not None
@@ -157,15 +156,6 @@ class Request:
         if self.is_summed:
             self.check_in_sums("average_over", self.units)
             self.check_in_sums("cluster", self.cluster)
-
-    def _keys(self, argument: str, spec: KeySpec) -> Keys:
-        """An expression or Grouper that is passed to two options is one key."""
-        keys = tuple(
-            next((old for old in self._seen if old.spec is key.spec and old.name == key.name), key)
-            for key in self.source.keys(argument, spec)
-        )
-        self._seen += keys
-        return keys
 
     def _levels(self) -> list[Keys]:
         totals = self.options.totals
@@ -178,7 +168,7 @@ class Request:
                 *(
                     (named[spec],)
                     if isinstance(spec, str) and spec in named
-                    else self._keys("totals", spec)
+                    else self.source.keys("totals", spec)
                     for spec in as_list(level)
                 )
             )

@@ -50,6 +50,8 @@ def errors(
         0  0     1    1.0        1.0            1.0            NaN
         1  4     3   -1.0        1.0            1.0           0.25
     """
+    if not isinstance(prefix, str):
+        raise TypeError(f"prefix must be text, not {prefix!r}.")
     mape, labels = CATALOGUE["mape"], model_labels(predicted)
     options = Options(
         actual=actual, metrics=(mape,), zeros=zeros, zero_tol=zero_tol, missing=missing,

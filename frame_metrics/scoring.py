@@ -1,20 +1,21 @@
 """From rows to each level's statistics: sum, scale, score and average, as the options ask."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from frame_metrics import statistics as stat
 from frame_metrics.binding import Formulas, Model, Pairs, Score, bind, bind_model
-from frame_metrics.catalogue import CATALOGUE
 from frame_metrics.cells import Cells, measure
 from frame_metrics.engines.in_memory import MemoryRows
 from frame_metrics.history.scales import scales_of_rows, scales_of_sums
-from frame_metrics.metric import ACTUAL, prediction
+from frame_metrics.metric import ACTUAL, Metric
+from frame_metrics.ops import mean
 from frame_metrics.refusals import check_counts
 from frame_metrics.request import Request
 from frame_metrics.source import Keys, Rows, union
-from frame_metrics.terms import ONE, TRUE, ZERO, Term, isnan, where
+from frame_metrics.terms import ONE, TRUE, Term, isnan
 
+_MEAN = Metric("mean", lambda y, _: mean(y))
 # Gives the further statistics that intervals on these lines need.
 SpreadStatistics = Callable[[Sequence[Formulas]], list[Term]]
 
@@ -78,11 +79,8 @@ def _carry(rows: MemoryRows, cells: Cells, counts: dict[str, Term]) -> dict[str,
 
 def _sums(model: Model) -> Formulas:
     """A model's sums of actual, prediction and, if there is one, weight."""
-    rows, sums = stat.count(TRUE, model.scored), []
-    for column in (model.actual, *model.predicted):
-        total = stat.sum_of(column, model.scored)
-        # Sales and their returns cancel to rounding dust, which no MAPE should divide by.
-        sums.append(where(abs(total) < 1e-12 * stat.sum_of(abs(column), model.scored), ZERO, total))
+    rows = stat.count(TRUE, model.scored)
+    sums = [stat.clean_sum(column, model.scored) for column in (model.actual, *model.predicted)]
     if model.weight is not ONE:
         sums.append(stat.sum_of(model.weight, model.scored))
     return Formulas({"n_rows": rows, **model.counts}, tuple(Score(value, rows) for value in sums))
@@ -92,17 +90,16 @@ def _as_model(rows: MemoryRows, cells: Cells, sums: Formulas) -> Model:
     actual, predicted, *weight = (rows.add_column(cells[total.value]) for total in sums.scores)
     has_rows = rows.add_column(cells[sums.counts["n_rows"]]) > 0
     counts = _carry(rows, cells, sums.counts)
-    return Model(actual, (predicted,), weight[0] if weight else ONE, has_rows, counts)
+    return Model(
+        actual, (predicted,), weight[0] if weight else ONE, has_rows, counts, stat.SUM_NOISE
+    )
 
 
 def _score_units(
     request: Request, rows: Rows, models: Sequence[Model], levels: Sequence[Keys], scales: Pairs
 ) -> list[tuple[Keys, MemoryRows, list[Formulas]]]:
     """For each level, its units as rows, and the formulas that average their scores."""
-    lines = [
-        _bind(request, Model(m.actual, m.predicted, ONE, m.scored, m.counts), scales)
-        for m in models
-    ]
+    lines = [_bind(request, replace(m, weight=ONE), scales) for m in models]
     weights = [ONE if m.weight is ONE else stat.sum_of(m.weight, m.scored) for m in models]
     key_sets = [union(level, request.units, request.cluster) for level in levels]
     results = []
@@ -124,8 +121,8 @@ def _score_units(
 
 
 def _mean(value: Term, weight: Term) -> Score:
-    columns = {prediction(0): value, ACTUAL: ZERO}
-    return bind(CATALOGUE["bias"], columns, weight, ~isnan(value), "omit")
+    model = Model(value, (), weight, ~isnan(value), {})
+    return bind(_MEAN, model, {ACTUAL: value}, "omit")
 
 
 def _estimate(
@@ -135,6 +132,8 @@ def _estimate(
     levels: Sequence[Keys],
     spread: SpreadStatistics,
 ) -> list[Level]:
+    if request.options.missing == "propagate":
+        lines = [line.undefined_if_missing() for line in lines]
     formulas = _terms(lines)
     if request.options.ci is not None or request.is_averaged:
         formulas += [own.size for line in lines for own in line.scores]
@@ -143,13 +142,9 @@ def _estimate(
     else:
         key_sets, formulas = list(levels), formulas + spread(lines)
     measured = measure(rows, key_sets, formulas)
-    results = []
-    for i, level in enumerate(levels):
-        cells, kept = measured[i], lines
-        check_counts(request, cells, lines)
-        if request.options.missing == "propagate":
-            kept = [line.undefined_if_missing() for line in lines]
-        results.append(
-            Level(level, cells, kept, measured[len(levels) + i] if request.cluster else None)
-        )
-    return results
+    check_counts(request, measured[0], lines)
+    clusters: Sequence[Cells | None] = measured[len(levels) :] or [None] * len(levels)
+    return [
+        Level(keys, cells, lines, by_cluster)
+        for keys, cells, by_cluster in zip(levels, measured, clusters, strict=False)
+    ]

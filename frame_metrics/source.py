@@ -162,8 +162,11 @@ class Source(Rows):
         return (self.named_key(spec),)
 
     def named_key(self, label: Hashable) -> Key:
-        """One object per column, so that options which name the same column share a key."""
-        return self._keys.setdefault(label, Key(label, label))
+        return self.shared_key(label, Key(label, label))
+
+    def shared_key(self, identity: Hashable, key: Key) -> Key:
+        """One object per identity, so that options which are given the same key share it."""
+        return self._keys.setdefault(identity, key)
 
 
 def union(*key_sets: Keys) -> Keys:

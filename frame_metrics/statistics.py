@@ -11,6 +11,10 @@ from frame_metrics.terms import ONE, TRUE, ZERO, Term, find, isnan, node, where
 
 # A cumulative weight within this share of the total counts as reaching a quantile exactly.
 QUANTILE_TOLERANCE = 1e-12
+# Weights are cumulated as this many whole parts of their total, as floats would drift.
+QUANTILE_PARTS = 2.0**62
+# The share of its magnitudes that a sum can be off by.
+SUM_NOISE = 1e-12
 
 
 def count(flag: Term, scope: Term) -> Term:
@@ -19,6 +23,12 @@ def count(flag: Term, scope: Term) -> Term:
 
 def sum_of(term: Term, scope: Term) -> Term:
     return node("sum", scope, term)
+
+
+def clean_sum(term: Term, scope: Term) -> Term:
+    """Sales and their returns cancel to rounding dust, which nothing should divide by."""
+    total = sum_of(term, scope)
+    return where(abs(total) < SUM_NOISE * sum_of(abs(term), scope), ZERO, total)
 
 
 def max_of(term: Term, scope: Term) -> Term:
@@ -64,12 +74,15 @@ def as_sum(moment_term: Term, centre_on_rows: Callable[[Term], Term]) -> Term:
     return sum_of(weight * product, scope)
 
 
-def covariance_of(a: Term, b: Term, weight: Term, scope: Term) -> Term:
+def covariance_of(a: Term, b: Term, weight: Term, scope: Term, noise: float) -> Term:
     weights, product = weight_of(weight, scope), moment(scope, weight, a, b)
     centred = product - moment(scope, weight, a) * moment(scope, weight, b) / weights
     if a is b:
         # All that a constant column leaves is the rounding error of its centre.
-        centred = where(centred <= 1e-9 * product, ZERO, centred)
+        least = 1e-9 * product
+        if noise:
+            least += (noise * sum_of(weight * a, scope)) ** 2 / weights
+        centred = where(centred <= least, ZERO, centred)
     return centred / weights
 
 

@@ -94,6 +94,8 @@ class Term:
     def __pow__(self, exponent: float) -> Term:
         if exponent == 2:
             return self * self
+        if exponent < 0:
+            return 1 / self**-exponent
         return self if exponent == 1 else apply("pow", self, float(exponent))
 
     def __neg__(self) -> Term:
@@ -171,7 +173,8 @@ def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
         return where(condition.args[0], otherwise, then)
     if condition.op == "constant":
         return number(then if condition.value else otherwise)
-    return node("where", condition, number(then), number(otherwise))
+    then, otherwise = number(then), number(otherwise)
+    return then if then is otherwise else node("where", condition, then, otherwise)
 
 
 def apply(op: str, *operands: Operand) -> Term:
@@ -181,7 +184,8 @@ def apply(op: str, *operands: Operand) -> Term:
     # Division by zero stays visible: it is how a metric is found to follow `zeros`.
     if all(arg.op == "constant" for arg in args) and not (op == "div" and last is ZERO):
         with np.errstate(all="ignore"):
-            return node("constant", value=UFUNCS[op](*(arg.value for arg in args)).item())
+            value = UFUNCS[op](*(arg.value for arg in args)).item()
+        return node("constant", value=value) if op in CONDITIONS else number(value)
     if op == "not" and first.op == "not":
         return first.args[0]
     if op in ("and", "or"):

@@ -31,13 +31,14 @@ def heavy(rng, shape):
 
 
 CASES = {
-    "normal errors, 200 rows": (normal, 200, 1, None),
-    "zero-heavy counts, 200 rows": (counts, 200, 1, None),
-    "100 series of 12 rows, `cluster`": (series, 100, 12, "unit"),
-    "the same without `cluster`": (series, 100, 12, None),
-    "normal errors, 30 rows": (normal, 30, 1, None),
-    "zero-heavy counts, 30 rows": (counts, 30, 1, None),
-    "t(3) errors, 200 rows": (heavy, 200, 1, None),
+    "normal errors, 200 rows": (normal, 200, 1, {}),
+    "zero-heavy counts, 200 rows": (counts, 200, 1, {}),
+    "100 series of 12 rows, `cluster`": (series, 100, 12, {"cluster": "unit"}),
+    "the same without `cluster`": (series, 100, 12, {}),
+    "normal errors, 30 rows": (normal, 30, 1, {}),
+    "zero-heavy counts, 30 rows": (counts, 30, 1, {}),
+    "t(3) errors, 200 rows": (heavy, 200, 1, {}),
+    "200 rows, lognormal(0, 2) weights": (normal, 200, 1, {"weights": "w"}),
 }
 
 
@@ -51,7 +52,7 @@ def runs_frame(runs, units, length, **columns):
 
 def coverage(case, runs=4000):
     """The percentage of defined 95% intervals that hold the population's score."""
-    draw, units, length, cluster = CASES[case]
+    draw, units, length, options = CASES[case]
     rng = np.random.default_rng(0)
     y, p = draw(rng, (4_000_000 // length, length))
     miss = np.abs(p - y)
@@ -63,13 +64,13 @@ def coverage(case, runs=4000):
     ]
     y, p = draw(rng, (runs, units, length))
     table = fm.regr_eval(
-        runs_frame(runs, units, length, y=y, p=p),
+        runs_frame(runs, units, length, y=y, p=p, w=rng.lognormal(0, 2, y.shape)),
         "y",
         "p",
         "run",
         metrics=METRICS,
         ci=0.95,
-        cluster=cluster,
+        **options,
     )
     return [
         100
@@ -79,7 +80,7 @@ def coverage(case, runs=4000):
     ]
 
 
-def false_wins(models, baseline=None, clustered=False, runs=4000):
+def false_wins(models, baseline=None, clustered=False, weights=None, runs=4000):
     """The percentage of runs in which equally good models differ at 0.05."""
     rng = np.random.default_rng(1)
     shape = (runs, 50, 4) if clustered else (runs, 200, 1)
@@ -87,9 +88,15 @@ def false_wins(models, baseline=None, clustered=False, runs=4000):
         f"m{i}": rng.normal(size=shape) + clustered * rng.normal(size=(*shape[:2], 1))
         for i in range(models)
     }
-    frame = runs_frame(*shape, y=np.zeros(shape), **errors)
+    frame = runs_frame(*shape, y=np.zeros(shape), w=rng.lognormal(0, 2, shape), **errors)
     table = fm.compare(
-        frame, "y", list(errors), "run", baseline=baseline, cluster="unit" if clustered else None
+        frame,
+        "y",
+        list(errors),
+        "run",
+        baseline=baseline,
+        weights=weights,
+        cluster="unit" if clustered else None,
     )
     return 100 * (table.groupby("run")["p_value"].min() < 0.05).mean()
 
@@ -99,7 +106,7 @@ def false_segments(draw, metric="mae", runs=200, cluster=None):
     rng, found = np.random.default_rng(2), 0
     for _ in range(runs):
         y, p = draw(rng, (250, 12))
-        frame = runs_frame(1, 250, 12, y=y, p=p, x=rng.random(3000), b=rng.integers(0, 12, 3000))
+        frame = runs_frame(1, 250, 12, y=y, p=p, x=rng.random(3000), b=rng.integers(0, 18, 3000))
         frame["a"] = rng.integers(0, 5, 250).repeat(12)
         found += (
             len(fm.worst_segments(frame, "y", "p", ["a", "b", "x"], metric=metric, cluster=cluster))
@@ -117,6 +124,14 @@ if __name__ == "__main__":
     print(coverage_table())
     print("2 models", false_wins(2), "5 models", false_wins(5), "baseline", false_wins(5, "m0"))
     print("3 models, cluster", false_wins(3, clustered=True))
-    for draw, metric in ((normal, "mae"), (counts, "wape"), (heavy, "rmse"), (counts, "medae")):
+    print("2 models, lognormal weights", false_wins(2, weights="w"))
+    for draw, metric in (
+        (normal, "mae"),
+        (counts, "wape"),
+        (counts, "mape"),
+        (counts, "smape"),
+        (heavy, "rmse"),
+        (counts, "medae"),
+    ):
         print(draw.__name__, metric, false_segments(draw, metric, 1000))
     print("series, cluster", false_segments(series, runs=1000, cluster="unit"))

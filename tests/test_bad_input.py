@@ -105,3 +105,8 @@ def test_a_file_read_with_the_wrong_separator(eager):
 def test_not_a_frame():
     with pytest.raises(TypeError, match="frame must be a pandas, polars, .* not a dict"):
         fm.regr_eval(DATA, "sales", "forecast")
+
+
+def test_nested_keys_in_sql(duckdb):
+    with pytest.raises(TypeError, match="Cannot group by 'k': it holds nested values"):
+        fm.regr_eval(duckdb.sql("SELECT [1] AS k, 1 AS y"), "y", "y", "k")

@@ -165,3 +165,26 @@ def test_own_metrics_follow_zeros_only_where_they_would_divide_by_one(backend):
 def test_bad_formulas_are_refused_when_defined(formula, message):
     with pytest.raises((TypeError, ValueError), match=f"Metric 'mine': .*{message}"):
         fm.Metric("mine", formula)
+
+
+def test_equal_weights_do_not_drift(backend):
+    if backend.name == "dask":
+        pytest.skip("Dask has no exact median")
+    rows = 400_000
+    data = {"y": np.zeros(rows), "p": 10.0 * (np.arange(rows) % 2), "w": np.full(rows, 0.1)}
+    check(backend.eval(data, metrics="medae", weights="w"), medae=5)
+
+
+def test_a_median_next_to_minus_infinity(local):
+    signed = fm.Metric("signed", lambda y, p: ops.quantile(p - y, 0.5))
+    check(local.eval({"y": [0, 0], "p": [-np.inf, 1.0]}, metrics=signed), signed=-np.inf)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda y, p: (y - p) / -y, lambda y, p: (p - y) * p / (y * p), lambda y, p: (p - y) * y**-1],
+)
+def test_any_division_by_the_actual_follows_zeros(eager, term):
+    metric = fm.Metric("mine", lambda y, p: ops.mean(term(y, p)))
+    check(eager.eval({"y": [0, 2], "p": [1, 3]}, metrics=metric), mine=0.5)
+    check(eager.eval({"y": [0, 2], "p": [1, 3]}, metrics=metric, zeros="epsilon"), mine=2**51)

@@ -106,3 +106,12 @@ def test_bad_input(eager, data):
         eager.call(fm.compare, data, "y", ["a", "b"], baseline="aa")
     with pytest.raises(ValueError, match="no value of sum_actual is better"):
         eager.call(fm.compare, data, "y", ["a", "b"], metric="sum_actual")
+
+
+def test_a_perfect_model_is_tested_too(data):
+    assert PANDAS.call(fm.compare, data, "y", ["a", "y"])["p_value"][0] < 1e-6
+
+
+def test_common_rows_are_ranked_however_few(eager):
+    data = {"y": [1, 1, 1], "a": [2, 2, 2], "b": [4, None, None]}
+    check(eager.call(fm.compare, data, "y", ["a", "b"], missing="common"), n=[1, 1], rank=[1, 2])

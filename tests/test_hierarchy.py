@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from backends import Backend, check, check_same
 
@@ -115,3 +116,20 @@ def test_row_rules_reach_through(local, option):
 def test_units_must_be_whole_sums(local, sales):
     with pytest.raises(ValueError, match="average_over: .* span several values of 'item'"):
         local.eval(columns(sales), sum_to="week", average_over="item")
+
+
+def test_a_key_written_twice_is_one_key(eager):
+    def month():
+        return pd.Grouper(key="t", freq="MS") if eager.name == "pandas" else pl.col("t").dt.month()
+
+    data = {
+        "k": [1, 2],
+        "t": np.array(["2024-01-05", "2024-01-09"], "M8[ms]"),
+        "y": [1, 3],
+        "p": [0, 0],
+    }
+    check(
+        eager.eval(data, by=["k", month()], totals=[[month()]]),
+        level=["k/t", "k/t", "t"],
+        mae=[1, 3, 2],
+    )

@@ -270,3 +270,34 @@ def test_one_history_computes_its_scales_once(local):
 def test_a_remote_history_is_not_collected(duckdb):
     with pytest.raises(NotImplementedError, match="never collected unasked"):
         fm.History(duckdb.sql("SELECT 1 AS y"))
+
+
+def test_a_period_is_seen_only_once_its_last_row_is():
+    train = pd.DataFrame({"t": pd.date_range("2020-01-01", "2020-06-30")})
+    train["y"] = np.where(train["t"] > "2020-04-15", 1000, train["t"].dt.month)
+    test = {
+        "t": pd.to_datetime(["2020-05-05"]),
+        "c": pd.to_datetime(["2020-04-15"]),
+        "y": [31],
+        "p": [0],
+    }
+    for freq in ("MS", "ME"):
+        history = fm.History(train, time="t", season=1, cutoff="c")
+        grain = [pd.Grouper(key="t", freq=freq), "c"]
+        check(PANDAS.eval(test, sum_to=grain, metrics="mase", history=history), mase=1)
+
+
+@pytest.mark.parametrize("y", [[0.1, 0.2, 0.3, 0.3, 0.2, 0.1], [0.1, 0.2, -0.3, 0, 0, 0]])
+def test_rounding_in_sums_is_no_variation(local, y):
+    rows = {"id": [1, 2, 3] * 2, "t": [1, 1, 1, 2, 2, 2], "y": np.array(y), "p": [1] * 6}
+    history = fm.History(local.frame(rows), "id", "t", 1, in_sample=True)
+    table = local.eval(rows, sum_to="t", metrics=["mase", "r2"], history=history)
+    check(table, mase=None, r2=None, n_unscaled=2)
+
+
+def test_a_constant_history_has_exactly_its_mean(local):
+    history = fm.History(local.frame({"y": [None, 0.1, 0.1, 0.1]}))
+    table = local.eval(
+        {"y": [0.1, 0.1], "p": [0.2, 0.1]}, metrics=["nmse", "nmae"], history=history
+    )
+    check(table, nmse=None, nmae=None)

@@ -107,3 +107,35 @@ def test_cluster_is_never_inferred(data):
     assert table["nmae_low"] < table["nmae"] < table["nmae_high"]
     with pytest.raises(ValueError, match="cluster cuts across the units"):
         PANDAS.eval(data, average_over="id", cluster="t", ci=0.95)
+
+
+@pytest.mark.parametrize(
+    "option", [{}, {"sum_to": "id"}, {"average_over": "id"}, {"cluster": "id"}], ids=str
+)
+def test_propagating_missing_values(local, data, option):
+    data = data | {"p": np.where(data["k"] == 0, np.nan_to_num(data["p"]), data["p"])}
+    omitted, table = (
+        local.eval(data, by="k", ci=0.9, missing=m, **option) for m in ("omit", "propagate")
+    )
+    check(table, rmse_low=[omitted["rmse_low"][0], None])
+    compared = local.call(fm.compare, data, "y", ["p", "w"], "k", missing="propagate", **option)
+    assert [rank is None for rank in compared["rank"]] == [False, False, True, False]
+
+
+def test_all_hits_get_the_exact_binomial_bound():
+    table = PANDAS.eval({"y": [1] * 12, "p": [1] * 12}, metrics=fm.within(1), ci=0.95)
+    check(table, within_1_low=stats.binomtest(12, 12).proportion_ci().low, within_1_high=1)
+
+
+def test_two_large_clusters_do_not_pass_for_thirty():
+    rng, runs = np.random.default_rng(0), 1000
+    cluster = np.arange(30).repeat([100] * 2 + [5] * 28)
+    errors = rng.normal(size=(runs, 30))[:, cluster].ravel()
+    data = {
+        "run": np.arange(runs).repeat(340),
+        "id": np.tile(cluster, runs),
+        "y": 0 * errors,
+        "p": errors,
+    }
+    table = fm.regr_eval(PANDAS.frame(data), "y", "p", "run", metrics="bias", ci=0.95, cluster="id")
+    assert ((table["bias_low"] < 0) & (table["bias_high"] > 0)).mean() > 0.93

@@ -165,3 +165,8 @@ def test_a_saved_report_opens_in_a_browser(data, tmp_path, width):
         assert len(looks) == 4
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert (requests, problems) == ([address], [])
+
+
+def test_any_label_can_be_drawn():
+    frame = pd.DataFrame({"model": ["a\x0bb", "c"], "y\x00": [1, 2], "p\x1b": [2, 3]})
+    assert r"a\x0bb" in fm.report(frame, "y\x00", "p\x1b", "model").html

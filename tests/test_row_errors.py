@@ -53,3 +53,11 @@ def test_the_index_is_kept_and_the_input_unchanged():
     frame = pd.DataFrame(DATA, index=["b", "a", "a", "c"])
     pd.testing.assert_frame_equal(frame.metrics.errors("y", "p")[list(DATA)], frame)
     assert list(frame) == list(DATA)
+
+
+def test_many_models_and_nested_labels():
+    assert pd.DataFrame([range(31)]).metrics.errors(0, list(range(1, 31)))["30_error"][0] == 30
+    nested = pd.DataFrame({("a", "y"): [1], ("a", "p"): [3]}).metrics.errors(("a", "y"), ("a", "p"))
+    assert nested["error"].tolist() == [2]
+    with pytest.raises(ValueError, match="already has a column"):
+        nested.metrics.errors(("a", "y"), ("a", "p"))

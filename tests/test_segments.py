@@ -148,3 +148,24 @@ def test_refusals(eager, rows):
         eager.call(fm.worst_segments, planted(rows, np.inf), "y", "p", AMONG)
     with pytest.raises(ValueError, match="'rule' column"):
         fm.segment_rows(eager.frame(data), "kind = 3")
+
+
+def test_an_outlier_elsewhere_hides_nothing(rows):
+    factor = 1 + 2.0 * (rows["store"] == 4)
+    factor[np.flatnonzero(rows["store"] == 9)[0]] = 5000
+    assert segments(rows, factor, ["store"]) == ["store = 4"]
+
+
+def test_wape_finds_a_low_volume_segment(rows):
+    small = rows["kind"] == 2
+    data = rows | {"y": np.where(small, 1, rows["y"])}
+    assert segments(data, np.where(small, 0.2, 1), ["kind"], metric="wape") == ["kind = 2"]
+
+
+def test_a_common_maximum_is_a_bin_of_its_own(rows):
+    stock = np.where(rows["kind"] == 0, np.floor(rows["price"]), 100)
+    assert segments(rows | {"stock": stock}, 1 + 4 * (stock < 100), ["stock"]) == ["stock <= 99"]
+
+
+def test_equal_errors_are_no_finding(rows):
+    assert segments(rows | {"noise": 0.1, "y": np.zeros(ROWS)}, np.ones(ROWS)) == []

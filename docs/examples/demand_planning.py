@@ -15,7 +15,7 @@ def generate():
     store, item, week = np.indices((STORES, ITEMS, WEEKS)).reshape(3, -1)
     level = rng.gamma(0.8, 4, (STORES, ITEMS))[store, item]
     seasonal = level * (1 + 0.4 * np.sin(2 * np.pi * week / 52))
-    promoted = (store == 4) & (item < 10) & (week >= WEEKS - HORIZON)  # Neither model knows.
+    promoted = (store >= 3) & (item < 10) & (week >= WEEKS - HORIZON)  # Neither model knows.
     sales = pl.DataFrame(
         {
             "region": np.where(store < 3, "north", "south"),
@@ -72,4 +72,7 @@ print(wrmsse)
 
 print("Which model wins in each region, and where the better one fails")
 print(test.metrics.compare("sold", models, "region", cluster=series))
-print(test.metrics.worst_segments("sold", "seasonal", ["store", "aisle"], cluster=series))
+found = test.metrics.worst_segments(
+    "sold", "seasonal", ["region", "aisle"], metric="wape", cluster=series
+)
+print(found.select("segment", "n", "wape", "wape_rest", "p_value"))

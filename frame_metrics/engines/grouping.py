@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from frame_metrics.engines.blocks import blocks
+from frame_metrics.engines.blocks import blocks, in_parts
 from frame_metrics.source import Array, Column, Host
 
 _SHORTEST_RUN = 8
@@ -134,10 +134,17 @@ def _are_few(changes: Array) -> bool:
 
 
 def _run_starts(host: Host, column: Column) -> Array | None:
-    changes = host.changes(column) if comes_in_runs(host, column) else None
-    if changes is None or not _are_few(changes):
+    if not comes_in_runs(host, column):
         return None
-    return np.append(0, np.flatnonzero(changes) + 1)
+
+    def starts_in(part: slice) -> Array | None:
+        changes = host.changes(column[part.start : part.stop + 1])
+        assert changes is not None
+        return np.flatnonzero(changes) + (part.start + 1) if _are_few(changes) else None
+
+    parts = in_parts(len(column) - 1, starts_in)
+    found = [starts for starts in parts if starts is not None]
+    return np.concatenate([np.zeros(1, np.intp), *found]) if len(found) == len(parts) else None
 
 
 def _combine(host: Host, keys: Sequence[Coded], rows: int) -> Coded:

@@ -12,6 +12,7 @@ from frame_metrics.engines.arithmetic import Evaluator
 from frame_metrics.engines.blocks import blocks
 from frame_metrics.engines.grouping import Grouping, code_key, group_rows
 from frame_metrics.engines.memory import Reader, reduce_rows
+from frame_metrics.problems import not_a_key
 from frame_metrics.source import (
     Array,
     Column,
@@ -72,10 +73,7 @@ class MemoryRows(Rows):
             try:
                 self._coded_keys[key] = code_key(self.host, self.key_column(key))
             except TypeError as error:
-                raise TypeError(
-                    f"Cannot group by {key.name!r}: {error}. "
-                    "A key must hold single values such as text, numbers or dates."
-                ) from error
+                raise not_a_key(key.name, str(error)) from error
         return self._coded_keys[key]
 
     def reduce(self, keys: Keys, statistics: Sequence[Term]) -> Cells:

@@ -1,6 +1,10 @@
-"""What the query engines share: terms restated so that their NaN rules match NumPy's."""
+"""What the query engines share: terms restated so that their NaN rules match NumPy's.
+
+A query's columns keep their nulls. "isnan" holds for a null, so no scope has one in it.
+"""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from frame_metrics.terms import NAN, Term, isnan, rewrite
@@ -12,6 +16,7 @@ def _never_nan(term: Term) -> bool:
     return term.op == "constant" and term is not NAN
 
 
+@lru_cache(maxsize=1024)
 def with_ieee_comparisons(term: Term) -> Term:
     """polars, DuckDB and Spark sort NaN above every number and equal to itself."""
 

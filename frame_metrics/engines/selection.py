@@ -11,7 +11,7 @@ import numpy as np
 
 from frame_metrics.engines.blocks import in_parts
 from frame_metrics.source import Array
-from frame_metrics.statistics import QUANTILE_TOLERANCE
+from frame_metrics.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE
 
 _SIGN = np.uint64(1 << 63)
 _MOST_SLOT_BITS_IN_32 = 14
@@ -97,13 +97,10 @@ def _weighted(
     values, weights, slots = values[order], weights[order], slots[order]
     starts = np.flatnonzero(np.diff(slots.astype(np.intp), prepend=-1))
     counts = np.diff(starts, append=len(slots))
-    # Scaling by a power of two is exact, and keeps a heavy group from drowning a light one.
-    totals, exponents = np.frexp(np.add.reduceat(weights, starts))
-    weights = np.ldexp(weights, -exponents.repeat(counts))
-    first = weights[starts]
-    weights[starts[1:]] -= totals[:-1]
-    running = weights.cumsum()
-    running -= (running[starts] - first).repeat(counts)
+    shares = weights / np.add.reduceat(weights, starts).repeat(counts)
+    parts = (shares * QUANTILE_PARTS).round().astype(np.int64)
+    running = parts.cumsum()  # Where this wraps around, the subtraction wraps back.
+    running -= (running[starts] - parts[starts]).repeat(counts)
     totals = running[starts + counts - 1].repeat(counts)
 
     results = [np.full(size, np.nan) for _ in levels]

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from frame_metrics.engines.queries import Translator
-from frame_metrics.statistics import QUANTILE_TOLERANCE, ROWS
+from frame_metrics.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE, ROWS
 from frame_metrics.terms import TRUE, Term
 
 
@@ -40,7 +40,7 @@ _TEMPLATES = {
     "lt": "{0} < {1}",
     "le": "{0} <= {1}",
     "eq": "{0} = {1}",
-    "isnan": "isnan({0})",
+    "isnan": "{0} IS NULL OR isnan({0})",
     "and": "{0} AND {1}",
     "or": "{0} OR {1}",
     "not": "NOT {0}",
@@ -60,7 +60,7 @@ def aggregation(keys: Sequence[str], statistics: Sequence[Term]) -> str:
     """Selects the keys, then s0, s1, ... from `{rows}`, whose "column" terms are c0, c1, ..."""
     sql = Translator(_translate, [])
     partition = f"PARTITION BY {', '.join(keys)}" if keys else ""
-    windows, selected = ["*"], list(keys)
+    shares, windows, selected = ["*"], ["*"], list(keys)
     for i, statistic in enumerate(statistics):
         scope, term, *weight = statistic.args
         inside = f"CASE WHEN {sql(scope)} THEN {sql(term)} END"
@@ -73,10 +73,12 @@ def aggregation(keys: Sequence[str], statistics: Sequence[Term]) -> str:
         elif statistic.op == "max":
             value = f"coalesce(max({inside}), -{_INF})"
         else:
-            weights = f"sum(CASE WHEN {sql(scope)} THEN {sql(weight[0])} END)"
+            own = f"CASE WHEN {sql(scope & (weight[0] < math.inf))} THEN {sql(weight[0])} END"
+            parts = f"round({own} / sum({own}) OVER ({partition}) * {literal(QUANTILE_PARTS)})"
+            shares.append(f"CAST({parts} AS BIGINT) AS parts{i}")
             windows += [
-                f"{weights} OVER ({partition} ORDER BY {inside}) AS running{i}",
-                f"{weights} OVER ({partition}) AS total{i}",
+                f"sum(parts{i}) OVER ({partition} ORDER BY {inside}) AS running{i}",
+                f"sum(parts{i}) OVER ({partition}) AS total{i}",
             ]
             low, high = (
                 f"coalesce(min(CASE WHEN running{i} {test} {literal(statistic.value + slack)} "
@@ -86,6 +88,5 @@ def aggregation(keys: Sequence[str], statistics: Sequence[Term]) -> str:
             value = f"({low} + {high}) / 2"
         selected.append(f"CAST({value} AS DOUBLE) AS s{i}")
     grouping = f"GROUP BY {', '.join(keys)}" if keys else ""
-    return (
-        f"SELECT {', '.join(selected)} FROM (SELECT {', '.join(windows)} FROM {{rows}}) {grouping}"
-    )
+    rows = f"SELECT {', '.join(windows)} FROM (SELECT {', '.join(shares)} FROM {{rows}})"
+    return f"SELECT {', '.join(selected)} FROM ({rows}) {grouping}"

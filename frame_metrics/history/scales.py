@@ -61,6 +61,8 @@ def scales_of_sums(
             )
         return named[0]
 
+    if history.time is None:
+        raise ValueError("sum_to: the history is summed by its times, so History needs time.")
     time = key_named("time", history.time)
     key = time if history.cutoff is None else key_named("cutoff", history.cutoff)
     series = tuple(other for other in grain if other not in (time, key))
@@ -119,11 +121,10 @@ def _attach(
                 ends = timeline.ends_at(found, np.where(earliest < np.inf, earliest, np.nan))
             elif len(leaks := np.flatnonzero(timeline.times(ends - 1) >= earliest)):
                 raise ValueError(_leak(own.describe(int(matched[leaks[0]])), len(leaks)))
-        naive = any(name != "history_mean" for name in values)
-        season = history.season if naive else None
-        baselines = timeline.baselines(found, ends, season, history.skip_leading_zeros)
         for name, column in values.items():
-            column[matched] = baselines[name]
+            column[matched] = timeline.baseline(
+                name, found, ends, history.season, history.skip_leading_zeros
+            )
     return tuple((term, rows.lookup(cells, values[term.value])) for term in needed)
 
 

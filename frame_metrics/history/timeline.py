@@ -1,6 +1,6 @@
 """A history in order of series and time, and the naive errors in it."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -27,6 +27,8 @@ class Timeline:
     def __init__(self, rows: MemoryRows, series: Keys, time: Key | None, values: Column) -> None:
         self._host, self._values, self._time = rows.host, values, time
         self._order: Array | None = None
+        self._noise = 0.0
+        self._latest: Array | None = None
         self._baselines: dict[Hashable, dict[str, Array]] = {}
         self.kind: TimeKind = "numbers"
         if time is not None:
@@ -58,10 +60,14 @@ class Timeline:
         keys = tuple(source.keys("History, summed as sum_to asks", spec)[0] for spec in specs)
         value = source.number("History", actual)
         known = ~isnan(value)
-        total = where(stat.count(TRUE, known) > 0, stat.sum_of(value, known), NAN)
-        cells = source.reduce(keys, stat.statistics_in([total]))
+        total = where(stat.count(TRUE, known) > 0, stat.clean_sum(value, known), NAN)
+        latest = stat.max_of(source.time("History time", keys[-1].name)[0], TRUE)
+        cells = source.reduce(keys, stat.statistics_in([total, latest]))
         sums = MemoryRows(cells.host, cells.size, cells.keys)
-        return cls(sums, keys[:-1], keys[-1], cells.host.column(cells[total]))
+        timeline = cls(sums, keys[:-1], keys[-1], cells.host.column(cells[total]))
+        # A month's sum may be labelled with its first day, but is known only after its last row.
+        timeline._noise, timeline._latest = stat.SUM_NOISE, cells[latest]
+        return timeline
 
     def _chunks(self) -> Iterator[tuple[slice, Array]]:
         """Whole series at a time: their positions, and where each starts among those."""
@@ -118,51 +124,75 @@ class Timeline:
         low, high = self.starts[series], self.starts[series + 1]
         while len(unsettled := np.flatnonzero(low < high)):
             middle = (low[unsettled] + high[unsettled]) // 2
-            seen = self.times(middle) <= cutoffs[unsettled]
+            times = self.times(middle) if self._latest is None else self._latest[middle]
+            seen = times <= cutoffs[unsettled]
             low[unsettled[seen]], high[unsettled[~seen]] = middle[seen] + 1, middle[~seen]
         return low
 
-    def baselines(
-        self, series: Array, ends: Array, season: int | Duration | None, skip_zeros: bool
-    ) -> dict[str, Array]:
-        """What each series gives up to an end position, by the names in `ops`; NaN for nothing."""
+    def baseline(
+        self, name: str, series: Array, ends: Array, season: int | Duration | None, skip_zeros: bool
+    ) -> Array:
+        """One of the history terms in `ops`, for series up to end positions; NaN if unusable."""
         edges = np.union1d(self.starts, ends)
-        name = edges.tobytes(), season
-        if name not in self._baselines:
-            self._baselines[name] = self._running_baselines(edges, season, skip_zeros)
+        known = self._baselines.setdefault(edges.tobytes(), {})
+        if name not in known:
+            if name == "history_mean":
+                known[name] = self._means(edges, skip_zeros)
+            else:
+                assert season is not None
+                known["naive_mae"], known["naive_mse"] = self._scales(edges, season, skip_zeros)
         stretch = np.where(ends > self.starts[series], edges.searchsorted(ends), 0)
-        return {name: np.append(np.nan, v)[stretch] for name, v in self._baselines[name].items()}
+        return np.asarray(np.append(np.nan, known[name])[stretch])
 
-    def _running_baselines(
-        self, edges: Array, season: int | Duration | None, skip_zeros: bool
-    ) -> dict[str, Array]:
-        """From the start of its series to the end of each stretch between edges."""
-        if isinstance(season, int) and season > 1:
-            self._check_grid()
-        sums = np.zeros((5, len(edges) - 1))
+    def _running_sums(
+        self,
+        edges: Array,
+        skip_zeros: bool,
+        add_up: Callable[[Array, slice, Array, Array], list[Array]],
+    ) -> Array:
+        """Sums over each stretch between edges, accumulated from the start of its series."""
+        parts = []
         for chunk, starts in self._chunks():
             values = self._host.numbers(self._read(self._values, chunk))
             if skip_zeros:
-                values = _without_leading_zeros(values, starts)
+                values = values.copy()
+                values[_ranges(starts, _first(np.abs(values) > 0, starts) - starts)] = np.nan
             first, last = edges.searchsorted((chunk.start, chunk.stop))
-            cuts = edges[first:last] - chunk.start
-            sums[:2, first:last] = _sum_known(values, cuts)
-            if season is not None:
-                misses = self._naive_errors(values, chunk, starts, season)
-                sums[2:4, first:last] = _sum_known(np.abs(misses, out=misses), cuts)
-                sums[4, first:last] = _sum_known(np.square(misses, out=misses), cuts)[0]
+            parts.append(add_up(values, chunk, starts, edges[first:last] - chunk.start))
+        sums: Array = np.concatenate(parts, axis=1)
         # Summing by doubling keeps one series' magnitude out of another's rounding.
         owner, reach = self.starts.searchsorted(edges[:-1], "right"), 1
         while len(same := np.flatnonzero(owner[reach:] == owner[:-reach])):
             sums[:, same + reach] += sums[:, same]
             reach *= 2
-        total, known, absolute, pairs, squared = sums
-        usable = (squared > 0) & np.isfinite(squared)
-        return {
-            "history_mean": np.where(np.isfinite(total), total / known, np.nan),
-            "naive_mae": np.where(usable, absolute / pairs, np.nan),
-            "naive_mse": np.where(usable, squared / pairs, np.nan),
-        }
+        return sums
+
+    def _means(self, edges: Array, skip_zeros: bool) -> Array:
+        def add_up(values: Array, _: slice, starts: Array, cuts: Array) -> list[Array]:
+            # Around the series' first value, a constant's mean is exactly that constant.
+            origins = values.take(_first(~np.isnan(values), starts), mode="clip")
+            shifted = values - origins.repeat(np.diff(starts, append=len(values)))
+            opening = np.zeros(len(cuts))
+            opening[cuts.searchsorted(starts)] = origins
+            return [opening, _count_known(shifted, cuts), np.add.reduceat(shifted, cuts)]
+
+        origin, count, total = self._running_sums(edges, skip_zeros, add_up)
+        return np.where(np.isfinite(total), origin + total / count, np.nan)
+
+    def _scales(self, edges: Array, season: int | Duration, skip_zeros: bool) -> Array:
+        def add_up(values: Array, chunk: slice, starts: Array, cuts: Array) -> list[Array]:
+            misses = self._naive_errors(values, chunk, starts, season)
+            np.abs(misses, out=misses)
+            if self._noise:
+                misses[misses < self._noise * np.abs(values)] = 0
+            pairs = _count_known(misses, cuts)
+            absolute = np.add.reduceat(misses, cuts)
+            return [pairs, absolute, np.add.reduceat(np.square(misses, out=misses), cuts)]
+
+        if isinstance(season, int) and season > 1:
+            self._check_grid()
+        sums = self._running_sums(edges, skip_zeros, add_up)
+        return np.where((sums[2] > 0) & np.isfinite(sums[2]), sums[1:] / sums[0], np.nan)
 
     def _naive_errors(
         self, values: Array, chunk: slice, starts: Array, season: int | Duration
@@ -210,19 +240,17 @@ def _ranges(starts: Array, lengths: Array) -> Array:
     return offsets + np.arange(len(offsets))
 
 
-def _without_leading_zeros(values: Array, starts: Array) -> Array:
-    sold = np.append(np.flatnonzero(np.abs(values) > 0), len(values))
-    first = np.minimum(sold[sold.searchsorted(starts)], np.append(starts[1:], len(values)))
-    values = values.copy()
-    values[_ranges(starts, first - starts)] = np.nan
-    return values
+def _first(holds: Array, starts: Array) -> Array:
+    """Each series' first position where something holds, or else its end."""
+    found = np.append(np.flatnonzero(holds), len(holds))
+    return np.asarray(
+        np.minimum(found[found.searchsorted(starts)], np.append(starts[1:], len(holds)))
+    )
 
 
-def _sum_known(values: Array, cuts: Array) -> tuple[Array, Array]:
-    """The sum and count of the values that are not NaN, from each cut to the next."""
+def _count_known(values: Array, cuts: Array) -> Array:
+    """The values that are not NaN, from each cut to the next. The others are set to 0."""
     gaps = np.flatnonzero(np.isnan(values))
-    if len(gaps):
-        values = values.copy()
-        values[gaps] = 0
+    values[gaps] = 0
     edges = np.append(cuts, len(values))
-    return np.add.reduceat(values, cuts), np.diff(edges - gaps.searchsorted(edges))
+    return np.asarray(np.diff(edges - gaps.searchsorted(edges)), float)

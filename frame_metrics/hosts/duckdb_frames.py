@@ -18,6 +18,7 @@ def _kind(name: str) -> Kind:
         "null": "flags",
         "varchar": "text",
         "enum": "text",
+        **dict.fromkeys(("list", "array", "struct", "map"), "nested values"),
     }
     return kinds.get(name, "other values")
 

@@ -57,7 +57,7 @@ class PandasSource(FrameSource):
         return self._columns[label]
 
     def has(self, label: Hashable) -> bool:
-        return label in self.labels or label in self.frame.index.names
+        return label in self.frame.columns or label in self.frame.index.names
 
     def _index_level(self, argument: str, level: Any) -> Any:
         if list(self.frame.index.names).count(level) > 1:
@@ -86,10 +86,11 @@ class PandasSource(FrameSource):
 
     def resolve_key(self, argument: str, spec: Any) -> Keys:
         if isinstance(spec, pd.Grouper):
-            return (self._grouper_key(argument, spec),)
+            return (self.shared_key((pd.Grouper, repr(spec)), self._grouper_key(argument, spec)),)
         if isinstance(spec, pd.Series | pd.Index):
             name = "key" if spec.name is None else spec.name
-            return (self.add_key(name, _dense(self._aligned(argument, spec)), spec),)
+            key = self.add_key(name, _dense(self._aligned(argument, spec)), spec)
+            return (self.shared_key((pd.Series, id(spec)), key),)
         self.column(problems.check_label(argument, spec), argument)
         return (self.named_key(spec),)
 
@@ -133,7 +134,14 @@ class PandasSource(FrameSource):
 
     def with_columns(self, columns: dict[str, Term]) -> Any:
         values = self.evaluate(list(columns.values()))
-        return self.frame.assign(**dict(zip(columns, values, strict=True)))
+        frame, labels = self.frame, self.frame.columns
+        added = pd.DataFrame(dict(enumerate(values)), frame.index, copy=False)
+        added.columns = pd.Index(list(columns), name=labels.name)
+        if labels.nlevels > 1:
+            padded = [(name, *[""] * (labels.nlevels - 1)) for name in columns]
+            added.columns = pd.MultiIndex.from_tuples(padded, names=labels.names)
+        added.attrs = frame.attrs
+        return pd.concat([frame, added], axis=1)
 
     def filter(self, keep: Array) -> Any:
         return self.frame[keep]

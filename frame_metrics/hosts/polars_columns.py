@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from frame_metrics.engines.blocks import blocks
 from frame_metrics.engines.grouping import Coded, code_by_rank
 from frame_metrics.engines.integer_keys import code_integers
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
 
 _NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+_MADE_OF_INTEGERS = (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Datetime)
 # Below this, a dict codes text in less time than polars takes to plan its queries.
 FEWEST_HASHED_ROWS = 1 << 11
 
@@ -68,33 +70,29 @@ def times(column: Column, local: bool = False) -> Array:
 
 def _code_in_numpy(column: pl.Series) -> Coded | None:
     dtype = column.dtype
-    if dtype == pl.Categorical:
+    if dtype in (pl.Categorical, pl.Enum):
         return _code_categories(column)
-    if column.has_nulls() or dtype not in (
-        *_NUMPY_INTEGERS,
-        pl.Boolean,
-        pl.Date,
-        pl.Datetime,
-        pl.Enum,
-    ):
+    if column.has_nulls() or dtype not in _MADE_OF_INTEGERS:
         return None
-    physical = column.to_physical().to_numpy()
-    if isinstance(dtype, pl.Enum):
-        return code_integers(physical, lambda codes: dtype.categories[codes].cast(dtype))
-    return code_integers(physical, lambda values: pl.Series(values).cast(dtype))
+    return code_integers(column.to_physical().to_numpy(), lambda v: pl.Series(v).cast(dtype))
 
 
 def _code_categories(column: pl.Series) -> Coded:
-    """Categoricals sort by their text, so the codes in use are ranked."""
-    distinct = column.unique().sort(nulls_last=True)
-    physical = distinct.to_physical()
-    null_code = int(np.max(physical.drop_nulls().to_numpy(), initial=0)) + 1
-    ranks = np.zeros(null_code + 1, np.intp)
-    ranks[physical.cast(pl.Int64).fill_null(null_code).to_numpy()] = np.arange(len(distinct))
-    codes = column.to_physical()
+    """A row is found for each physical code, and polars sorts those rows."""
+    physical: Any = column.to_physical()
+    size = (physical.max() or 0) + 1
     if column.has_nulls():
-        codes = codes.cast(pl.UInt32).fill_null(null_code)
-    return code_by_rank(codes.to_numpy(), ranks, distinct.__getitem__)
+        physical, size = physical.cast(pl.UInt32).fill_null(size), size + 1
+    codes, example = physical.to_numpy(), np.full(size, -1)
+    for block in blocks(len(codes)):
+        example[codes[block]] = np.arange(block.start, block.stop)
+        if size <= block.stop - block.start and example.min() >= 0:
+            break
+    present = np.flatnonzero(example >= 0)
+    present = present[column[example[present]].arg_sort(nulls_last=True).to_numpy()]
+    ranks = np.zeros(size, np.intp)
+    ranks[present] = np.arange(len(present))
+    return code_by_rank(codes, ranks, lambda used: column[example[present[used]]])
 
 
 def code(column: Column) -> Coded:

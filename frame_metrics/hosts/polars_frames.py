@@ -28,6 +28,7 @@ class PolarsSource(FrameSource):
         self.frame = frame
         self.is_lazy = isinstance(frame, pl.LazyFrame)
         self._use_query: bool | None = True if self.is_lazy else None
+        self._expression_keys: list[tuple[pl.Expr, Keys]] = []
         # A lazy frame's checks run on an empty frame with its schema.
         self._eager = (
             frame
@@ -81,7 +82,8 @@ class PolarsSource(FrameSource):
                     f"{argument}: the Series {spec.name!r} does not line up with the frame's rows. "
                     "Put it in the frame as a column and pass its name."
                 )
-            return (self.add_key(spec.name or "key", spec, pl.lit(spec)),)
+            key = self.add_key(spec.name or "key", spec.alias(""), pl.lit(spec))
+            return (self.shared_key((pl.Series, id(spec)), key),)
         if not isinstance(spec, pl.Expr):
             return super().resolve_key(argument, spec)
         if not spec.meta.has_multiple_outputs():
@@ -90,9 +92,13 @@ class PolarsSource(FrameSource):
         names = self._eager.lazy().select(spec).collect_schema().names()
         if spec.meta.is_column_selection():
             return tuple(map(self.named_key, names))
-        if len(names) == 1:
-            return (Key(names[0], spec),)
-        return tuple(Key(name, pl.struct(spec).struct.field(name)) for name in names)
+        for seen, keys in self._expression_keys:
+            if seen.meta.eq(spec):
+                return keys
+        fields = [spec] if len(names) == 1 else [pl.struct(spec).struct.field(n) for n in names]
+        keys = tuple(map(Key, names, fields))
+        self._expression_keys.append((spec, keys))
+        return keys
 
     def read_key(self, key: Key) -> Column:
         if isinstance(key.spec, pl.Expr):

@@ -29,7 +29,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "lt": operator.lt,
     "le": operator.le,
     "eq": operator.eq,
-    "isnan": pl.Expr.is_nan,
+    "isnan": lambda values: values.is_nan().fill_null(True),
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
@@ -63,12 +63,14 @@ def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
     if term.op == "max":
         return inside.nan_max().fill_null(-math.inf)
     if term.args[2] is ONE and term.value == 0.5:
-        # polars' median interpolates, which makes NaN of an infinite middle value.
-        return inside.median().fill_nan(inside.quantile(0.5, "higher")).fill_null(math.nan)
+        # polars' median interpolates, which would make NaN of an infinite middle value.
+        middle = inside.quantile(0.5, "lower") + inside.quantile(0.5, "higher")
+        return (middle / 2).fill_null(math.nan)
     return _quantile(inside, pl.when(scope).then(weight[0]).otherwise(0.0), term.value)
 
 
 def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
+    weights = (weights / weights.sum() * stat.QUANTILE_PARTS).round().cast(pl.Int64, strict=False)
     running, total = weights.sort_by(values, nulls_last=True).cum_sum(), weights.sum()
     ordered = values.sort(nulls_last=True)
     low, high = (
@@ -81,16 +83,17 @@ def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
     return ((low + high) / 2).fill_null(math.nan)
 
 
-def _centre_in_place(term: Term) -> Term:
+@lru_cache(maxsize=1024)
+def _in_one_pass(term: Term) -> Term:
     """An expression can broadcast its group's mean, so a moment needs no second pass."""
-    return stat.as_sum(term, stat.mean_for) if term.op == "moment" else term
+    return rewrite(term, lambda t: stat.as_sum(t, stat.mean_for) if t.op == "moment" else t)
 
 
 def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:
     """Turns terms into expressions, given the float64 expression of each "column" term."""
-    known = ((node("column", value=i), c.fill_null(math.nan)) for i, c in enumerate(columns))
+    known = ((node("column", value=i), c) for i, c in enumerate(columns))
     translate = Translator(_translate, known)
-    return lambda term: translate(rewrite(term, _centre_in_place))
+    return lambda term: translate(_in_one_pass(term))
 
 
 @lru_cache(maxsize=256)
@@ -106,10 +109,11 @@ def aggregate(
     """Sorted keys and statistics, from rows whose "column" terms are named c0, c1, ..."""
     terms = tuple(dict.fromkeys((stat.ROWS, *statistics)))
     aggregations = _aggregations(terms)
-    query = rows.group_by(keys).agg(aggregations) if keys else rows.select(aggregations)
-    table = query.collect(engine="streaming")
-    if keys:
-        table = table.sort(keys, nulls_last=True)
-    columns = table.get_columns()
+    query = (
+        rows.group_by(keys).agg(aggregations).sort(keys, nulls_last=True)
+        if keys
+        else rows.select(aggregations)
+    )
+    columns = query.collect(engine="streaming").get_columns()
     values = (np.asarray(column.to_numpy()) for column in columns[len(keys) :])
     return columns[: len(keys)], dict(zip(terms, values, strict=True))

@@ -11,6 +11,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("date", "timestamp_ntz"), "dates"),
     "timestamp": "zoned times",
     "string": "text",
+    **dict.fromkeys(("array", "struct", "map"), "nested values"),
 }
 
 

@@ -15,7 +15,9 @@ from frame_metrics.source import Keys, Source, TimeKind, Values
 from frame_metrics.statistics import ROWS
 from frame_metrics.terms import Term
 
-Kind = Literal["numbers", "floats", "flags", "dates", "zoned times", "text", "other values"]
+Kind = Literal[
+    "numbers", "floats", "flags", "dates", "zoned times", "text", "nested values", "other values"
+]
 
 
 def _nullable(dtype: Any) -> Any:
@@ -56,6 +58,11 @@ class SqlSource(Source):
                 return kind
         raise problems.not_times(argument, label, kind)
 
+    def resolve_key(self, argument: str, spec: Any) -> Keys:
+        if self._kinds[self.position(argument, spec)] == "nested values":
+            raise problems.not_a_key(spec, "it holds nested values")
+        return super().resolve_key(argument, spec)
+
     def _key(self, label: Hashable) -> str:
         i = self.labels.index(label)
         return f"nullif(f{i}, {sql.NAN})" if self._kinds[i] == "floats" else f"f{i}"
@@ -64,7 +71,7 @@ class SqlSource(Source):
         column = f"f{self.labels.index(values.label)}"
         if values.time in self.microseconds:
             column = self.microseconds[values.time].format(column)
-        return f"coalesce(CAST({column} AS DOUBLE), {sql.NAN})"
+        return f"CAST({column} AS DOUBLE)"
 
     def reduce(self, keys: Keys, statistics: Sequence[Term]) -> Cells:
         terms = list(dict.fromkeys((ROWS, *statistics)))

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from frame_metrics.history import History
 from frame_metrics.metric import Metric
@@ -22,9 +22,6 @@ from frame_metrics.request import (
     find_metric,
     find_metrics,
 )
-
-if TYPE_CHECKING:
-    import altair as alt
 
 Kind = Literal["auto", "bars", "line", "heatmap", "actual", "size"]
 
@@ -48,7 +45,7 @@ def plot(
     history: History | None = None,
     ci: float | None = None,
     cluster: KeySpec = None,
-) -> alt.TopLevelMixin:
+) -> Any:
     """Chart a metric by segment, as an Altair chart that holds only aggregated data.
 
     It needs the extra `report`. The other options are those of `regr_eval`.
@@ -75,24 +72,12 @@ def plot(
         "ci": ci, "cluster": cluster,
     }  # fmt: skip
     study = Study(frame, actual, predicted, (find_metric("metric", metric),), options)
-    if kind in ("actual", "size"):
-        for name, given in {
-            "by": by,
-            **study.only("sum_to", "average_over", "history", "ci"),
-        }.items():
-            if given is not None:
-                raise ValueError(
-                    f"kind={kind!r} draws all rows, one by one, so it takes no {name}."
-                )
-    chart: alt.TopLevelMixin
-    match kind:
-        case "actual":
-            chart = row_charts.against_actual(study)
-        case "size":
-            chart = row_charts.by_size(study)
-        case _:
-            chart = charts.by_segment(study.scores(by), study, kind, check_count("top", top))
-    return chart
+    if kind not in ("actual", "size"):
+        return charts.by_segment(study.scores(by), study, kind, check_count("top", top))
+    for name, given in {"by": by, **study.only("sum_to", "average_over", "history", "ci")}.items():
+        if given is not None:
+            raise ValueError(f"kind={kind!r} draws all rows, one by one, so it takes no {name}.")
+    return row_charts.against_actual(study) if kind == "actual" else row_charts.by_size(study)
 
 
 @dataclass(frozen=True)

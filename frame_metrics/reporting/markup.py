@@ -10,6 +10,7 @@ import vl_convert
 from great_tables import GT
 
 from frame_metrics.hosts import pandas_columns
+from frame_metrics.reporting.study import printable
 
 _STYLE = """
 .fm-report { font: 15px/1.5 Helvetica, Arial, sans-serif; color: #1a202c; background: #fff;
@@ -43,7 +44,9 @@ class Markup(str):
 
 
 def join(*parts: str) -> Markup:
-    return Markup("".join(part if isinstance(part, Markup) else escape(part) for part in parts))
+    return Markup(
+        "".join(part if isinstance(part, Markup) else escape(printable(part)) for part in parts)
+    )
 
 
 def tag(name: str, *parts: str, style: str = "") -> Markup:
@@ -62,7 +65,9 @@ def table(columns: Sequence[tuple[str, Sequence[str]]], text_columns: int) -> Ma
     styled = (
         GT(pandas_columns.frame(dict(zip(names, cells, strict=True))), id=f"t{uuid4().hex[:8]}")
         .fmt(str)
-        .cols_label({name: title for name, (title, _) in zip(names, columns, strict=True)})
+        .cols_label(
+            {name: printable(title) for name, (title, _) in zip(names, columns, strict=True)}
+        )
         .cols_align("right", names[text_columns:])
         .tab_options(
             table_font_names=["Helvetica", "Arial", "sans-serif"],
@@ -78,10 +83,22 @@ def table(columns: Sequence[tuple[str, Sequence[str]]], text_columns: int) -> Ma
     return Markup(styled.as_raw_html(runtime="none"))
 
 
+def _printable(spec: Any) -> Any:
+    if isinstance(spec, dict):
+        return {name: _printable(value) for name, value in spec.items()}
+    if isinstance(spec, list):
+        return [_printable(value) for value in spec]
+    return printable(spec) if isinstance(spec, str) else spec
+
+
 def charts(*drawn: Any) -> Markup:
     """As SVG, which needs no script and so also shows in mail and in print."""
     images = (
-        Markup(vl_convert.vegalite_to_svg(chart.to_dict(validate=False), allowed_base_urls=[]))
+        Markup(
+            vl_convert.vegalite_to_svg(
+                _printable(chart.to_dict(validate=False)), allowed_base_urls=[]
+            )
+        )
         for chart in drawn
     )
     return tag("div", *images, style="charts")

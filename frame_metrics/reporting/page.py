@@ -23,6 +23,7 @@ from frame_metrics.source import Array
 _MOST_TABLE_ROWS = 40
 _MOST_BARS = 12
 _MOST_SEARCHED_MODELS = 4
+_FEWEST_ROWS = 30
 _COUNTS = {"n_missing": "missing", "n_zero": "zeros", "n_unscaled": "unscaled"}
 
 
@@ -173,7 +174,8 @@ class _Page:
             sheet = Sheet(
                 compare(study.frame, study.actual, study.models, by, metric=metric, **options)
             )
-            self.tables[name] = sheet.table
+            if self.can_test:
+                self.tables[name] = sheet.table
             return sheet
 
         sheet = compared("comparison", None)
@@ -185,32 +187,34 @@ class _Page:
         ]
         shared = f"{sheet.numbers('n').max():,.0f} {self.unit}"
         text = f"Models are scored on the {shared} that all the ranked ones predicted."
-        if self.can_test:
+        if np.isnan(sheet.numbers("p_value")).all():
+            text += f" The gaps in {metric_title(metric)} cannot be tested."
+        elif self.can_test:
             columns.append(("gap to best", self._scores(sheet, "diff", metric)))
             columns.append(("p-value", [_p_value(p) for p in sheet.numbers("p_value")]))
             text += (
                 f" Ranges are {100 * options['ci']:.4g}% intervals, and a p-value under 0.05 "
                 "means that the gap is unlikely to be chance."
             )
+            if metric.direction == "zero":
+                text += " Ranks go by distance from zero, but gaps keep their signs."
         else:
-            del self.tables["comparison"]
             text += " Pass cluster to have the gaps tested."
         if "segments" in self.tables:
             wins = study.by_model(compared("comparison by segment", self.by), "rank") == 1
             columns.append(
                 ("best or tied in", [f"{n:,} of {len(wins):,} segments" for n in wins.sum(axis=0)])
             )
-            if not self.can_test:
-                del self.tables["comparison by segment"]
         yield tag("h2", "Which model is best")
         yield note(text)
         yield markup.table(columns, 1)
 
     def failures(self, among: Any, **settings: Any) -> Iterator[str]:
         study = self.study
-        if isinstance(among, list) and not among:
-            return
         yield tag("h2", "Worst segments")
+        if isinstance(among, list) and not among:
+            yield note("None were searched for. Pass among, the columns to search.")
+            return
         if not self.can_test:
             yield note("Pass cluster to have the segments searched.")
             return
@@ -219,12 +223,13 @@ class _Page:
             "weights", "zeros", "zero_tol", "missing", "percent", "history", "cluster"
         )
         name = metric_title(metric)
+        cluster = study.options["cluster"]
+        clusters = "" if cluster is None or cluster is False else f" in {FEWEST_UNITS} clusters"
         yield note(
             f"Segments whose {name} over single rows is significantly above that of the other "
-            "rows, most excess error first. Mean actual and WAPE tell a big segment from a bad one."
+            "rows, most excess error first. Mean actual and WAPE tell a big segment from a bad "
+            f"one. To be tested, a segment needs {_FEWEST_ROWS} rows{clusters}."
         )
-        if study.options["cluster"] is not None and study.options["cluster"] is not False:
-            yield note(f"A segment is tested only if it spans {FEWEST_UNITS} or more clusters.")
         if len(study.models) > _MOST_SEARCHED_MODELS:
             yield note(f"Only the first {_MOST_SEARCHED_MODELS} models are searched.")
         scores = self.overall.numbers(metric.name if metric in study.metrics else "n")
@@ -237,10 +242,22 @@ class _Page:
                 )
                 continue
             sheet = Sheet(
-                worst_segments(study.frame, study.actual, model, among, metric=metric, **options)
+                worst_segments(
+                    study.frame,
+                    study.actual,
+                    model,
+                    among,
+                    metric=metric,
+                    min_rows=_FEWEST_ROWS,
+                    **options,
+                )
             )
             self.tables[f"worst segments of {model}"] = sheet.table
-            yield self._findings(sheet, metric) if sheet.rows else tag("p", "None stands out.")
+            yield (
+                self._findings(sheet, metric)
+                if sheet.rows
+                else tag("p", "No segment both can be tested and stands out.")
+            )
 
     def _findings(self, sheet: Sheet, metric: Metric) -> str:
         def shares(name: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,17 +17,17 @@ from frame_metrics.request import KeySpec, Totals, model_labels
 from frame_metrics.source import Array
 
 NULL_KEY = "(missing)"
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Sheet:
-    """A result of either host. `keys` are the columns before `level`, `model` or `n`."""
+    """A result of either host."""
 
     def __init__(self, table: Any) -> None:
         source = open_local(table, "A table")
         self._source = source = source.load(source.labels)
         self.table, self.names, self.rows = source.frame, list(source.labels), source.rows
-        last = self.names.index("model") if "model" in self.names else 0
-        self.keys = self.names[:last]
+        self.keys = self.names[: self.names.index("n")]
 
     def numbers(self, name: Hashable) -> Array:
         return self._source.host.numbers(self._source.column(name))
@@ -65,14 +66,13 @@ class Study:
         return next((m for m in self.metrics if m.direction != "none"), self.metrics[0])
 
     def scores(self, by: KeySpec, totals: Totals = False) -> Sheet:
-        sheet = Sheet(
-            regr_eval(
-                self.frame, self.actual, self.models, by, metrics=self.metrics, totals=totals,
-                **self.options,
-            )
+        several = len(self.models) > 1
+        table = regr_eval(
+            self.frame, self.actual, self.models if several else self.models[0], by,
+            metrics=self.metrics, totals=totals, **self.options,
         )  # fmt: skip
-        if totals is not False:
-            sheet.keys.pop()
+        sheet = Sheet(table)
+        del sheet.keys[len(sheet.keys) - several - (totals is not False) :]  # `model` and `level`.
         return sheet
 
     def only(self, *names: str) -> dict[str, Any]:
@@ -112,6 +112,11 @@ def number_text(value: float) -> str:
     return f"{value:,.{places}f}"
 
 
+def printable(text: str) -> str:
+    """Spell out the characters that XML forbids. The SVG renderer aborts the process on them."""
+    return _FORBIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def key_text(value: Any) -> str:
     if value is None:
         return NULL_KEY
@@ -119,6 +124,6 @@ def key_text(value: Any) -> str:
         return value.date().isoformat()
     if isinstance(value, float) and value.is_integer():
         return f"{value:.0f}"
-    text = str(value)
+    text = printable(str(value))
     # Quotes keep blank text visible, and text that reads like a null apart from one.
     return repr(text) if text == NULL_KEY or text != text.strip() or not text else text

@@ -26,9 +26,11 @@ from frame_metrics.segments import rules
 from frame_metrics.segments.search import Search, Segment, Settings
 from frame_metrics.source import Array, as_list
 from frame_metrics.table import count_names
-from frame_metrics.terms import ZERO, Term
+from frame_metrics.terms import ONE, ZERO, Term
 
 MOST_COMBINATIONS = 5_000
+_NUMBERS = ("excess", "row_share", "error_share", "mean_actual", "wape", "p_value")
+_COLUMNS = ("segment", "n", "n_missing", "n_zero", "n_unscaled", *_NUMBERS, "rule")
 _CONTEXT = (
     Metric("error", lambda y, p: total(abs(p - y))),
     Metric("mean_actual", lambda y, p: mean(y)),
@@ -93,6 +95,12 @@ def worst_segments(
     chosen = find_metric("metric", metric)
     if chosen.direction != "minimize":
         raise ValueError(f"metric: {chosen.name} is not a loss. Pass one such as mae or wape.")
+    if chosen.name in _COLUMNS and chosen is not CATALOGUE["wape"]:
+        raise ValueError(
+            f"metric: {chosen.name!r} is named like a column of the result. Rename it."
+        )
+    if isinstance(predicted, list):
+        raise TypeError("predicted: worst_segments takes one model. Call it once for each.")
     settings = Settings(
         [check_label("among", label) for label in as_list(among)],
         check_count("depth", depth),
@@ -157,8 +165,8 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
                 f"{metric.name} is {value} over the whole frame, so no segment can stand out. "
                 "Remove infinite values, or choose another metric, zeros or missing."
             )
-        influence, scope = _influence(source, line, metric, overall)
-        search = Search(source, influence, scope, tuple(splits), request.cluster, settings)
+        terms = _influence(source, line, metric, overall)
+        search = Search(source, *terms, tuple(splits), request.cluster, settings)
         ranked = search.without_shadows(_rank(source, line, overall, search))
         # Twice as many as are asked for, since exact scores can change the order.
         for segment in islice(ranked, 2 * settings.top):
@@ -177,8 +185,7 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
     counts = count_names(request)
     found = sorted((row for row in found if row["excess"] > 0), key=lambda row: -row["excess"])
     found = found[: settings.top]
-    numbers = [metric.name, f"{metric.name}_rest", "excess", "row_share", "error_share"]
-    numbers += ["mean_actual", "wape", "p_value"]
+    numbers = [metric.name, f"{metric.name}_rest", *_NUMBERS]
 
     def texts(name: str) -> Any:
         return host.texts(["", *(row[name] for row in found)], np.arange(len(found)) + 1)
@@ -192,23 +199,28 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
 
 def _influence(
     source: FrameSource, line: Formulas, metric: Metric, overall: Cells
-) -> tuple[Term, Term]:
-    """How much each row raises the overall score, and the rows that the metric is taken over."""
-    value, size = line.scores[0]
+) -> tuple[Term, Term, Term]:
+    """Each row's influence on the overall score and its mass, and the rows that count."""
+
+    def linear(term: Term) -> Term:
+        slopes = intervals.gradient(term).items()
+        return sum((float(overall[k][0]) * intervals.row_share(s) for s, k in slopes), ZERO)
+
+    value, size = score = line.scores[0]
     if metric.is_smooth:
-        slopes = intervals.gradient(value).items()
-        shares = (float(overall[slope][0]) * intervals.row_share(s) for s, slope in slopes)
-        return sum(shares, ZERO), stat.statistics_in([size])[0].args[0]
+        scope = stat.statistics_in([size])[0].args[0]
+        return linear(value), linear(intervals.denominator(score)), scope
     for statistic in stat.statistics_in([value]):
         if statistic.op == "max":
-            return statistic.args[1], statistic.args[0]
+            return statistic.args[1], ONE, statistic.args[0]
         if statistic.op == "quantile":
             # A quantile is higher where more of the weight lies above the overall one.
             scope, term, weight = statistic.args
             level = float(overall[statistic][0])
             above = (term > level) + 0.5 * (term == level)
             share = stat.mean_for(stat.centre(scope, weight, above))
-            return weight * (above - float(measure(source, [()], [share])[0][share][0])), scope
+            overall_share = float(measure(source, [()], [share])[0][share][0])
+            return weight * (above - overall_share), weight, scope
     raise ValueError(f"metric: {metric.name} has no test by segment. Pass one such as mae or wape.")
 
 
@@ -239,7 +251,7 @@ def _score_apart(
         "wape": CATALOGUE["wape"].factor(options.percent) * wape,
         metric.name: factor * own,
         f"{metric.name}_rest": factor * rest,
-        "excess": factor * n[1] * (own - rest),
+        "excess": 0 if math.isclose(own, rest, rel_tol=1e-9) else factor * n[1] * (own - rest),
         "row_share": n[1] / n.sum(),
         "error_share": errors[1] / errors.sum(),
         "mean_actual": mean_actual,

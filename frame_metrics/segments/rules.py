@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ def _plain(value: Any) -> Any:
     """A value as JSON holds it, written the same on both hosts."""
     if isinstance(value, float) and value.is_integer():
         return int(value)  # pandas makes floats of integers that have a gap.
+    if isinstance(value, timedelta):
+        return timedelta.__str__(value)
     is_finite = not isinstance(value, float) or math.isfinite(value)
     return value if isinstance(value, str | int | float | None) and is_finite else str(value)
 
@@ -47,7 +50,10 @@ def bin_edges(values: Array, bins: int) -> list[float]:
     values = np.sort(values[np.isfinite(values)])
     if not len(values):
         return []
-    exact = np.unique(values[len(values) * np.arange(1, bins) // bins])
+    exact, repeats = np.unique(values[len(values) * np.arange(1, bins) // bins], return_counts=True)
+    # A value that fills a bin by itself is cut off from those below it too.
+    below = values.searchsorted(exact[(repeats > 1) | (exact == values[-1])]) - 1
+    exact = np.union1d(exact[exact < values[-1]], values[below[below >= 0]])
     for digits in range(2, 18):
         rounded = np.array([float(f"{edge:.{digits}g}") for edge in exact])
         moved = values.searchsorted(rounded, "right") - values.searchsorted(exact, "right")
@@ -128,7 +134,7 @@ def segment_rows(frame: Any, rule: str) -> Any:
                 keep &= np.array([v == condition["equals"] for v in values], bool)[codes]
             else:
                 [numbers] = source.evaluate([source.number("rule", label)])
-                low, high = condition["above"], condition["up_to"]
+                low, high = condition.get("above"), condition.get("up_to")
                 keep &= numbers <= (math.inf if high is None else high)
                 keep &= True if low is None else numbers > low
         return source.filter(keep)

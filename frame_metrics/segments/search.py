@@ -1,7 +1,7 @@
 """Finds the segments whose rows are significantly worse than the rest, and drops their shadows.
 
-It sees one number per row, the row's influence on the metric: a segment scores worse than the
-other rows exactly when its mean influence is higher.
+It sees two numbers per row: its influence on the metric, and its mass, which is what it adds to
+the metric's denominator. A segment is worse when it has more influence per mass than other rows.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -18,6 +18,8 @@ from frame_metrics.intervals import FEWEST_UNITS
 from frame_metrics.source import Array, Key, Keys, union
 from frame_metrics.terms import TRUE, Term
 
+_UNITS_TO_TRUST = 50
+
 
 class Settings(NamedTuple):
     among: list[Hashable]
@@ -29,31 +31,37 @@ class Settings(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """Sets of rows. `clustered` is the variance per row that gives the mean's true error."""
+    """Sets of rows. `total / mass` is how far a set's score lies above the overall one."""
 
     n: Array
+    mass: Array
     total: Array
+    # The variance of the total, per row, and how many rows or clusters it is taken from.
     variance: Array
-    clustered: Array
     units: Array
 
     def take(self, positions: Array) -> "Samples":
         return Samples(*(field[positions] for field in self))
 
-    def gap_to_rest(self, whole: "Samples") -> Array:
-        return np.asarray(self.total / self.n - (whole.total - self.total) / (whole.n - self.n))
+    def without(self, n: Array, mass: Array, total: Array) -> "Samples":
+        left = self.n - n
+        return Samples(
+            left, self.mass - mass, self.total - total, self.variance, np.minimum(self.units, left)
+        )
 
-    def p_value(self, gap: Array, whole: "Samples", others: Array) -> Array:
-        """Of a mean this much above that of `others` rows of the whole."""
+    def rest_of(self, whole: "Samples") -> "Samples":
+        return whole.without(self.n, self.mass, self.total)
+
+    def gap(self, other: "Samples") -> Array:
+        return np.asarray(self.total / self.mass - other.total / other.mass)
+
+    def p_value(self, other: "Samples") -> Array:
+        """Of scoring this much worse than the other rows."""
         from scipy.special import stdtr
 
-        # Skewed errors fool a segment's own variance one way and the whole's the other.
-        own = np.maximum(self.clustered, whole.variance)
-        t = gap / np.sqrt(own / self.n + whole.clustered / others)
-        return np.where(self.units >= FEWEST_UNITS, stdtr(self.units - 1, -t), np.nan)
-
-    def p_within(self, whole: "Samples") -> Array:
-        return self.p_value(self.gap_to_rest(whole), whole, whole.n - self.n)
+        error = np.sqrt(sum(side.variance * side.n / side.mass**2 for side in (self, other)))
+        is_testable = (self.units >= FEWEST_UNITS) & (other.n > 0)
+        return np.where(is_testable, stdtr(self.units - 1, -self.gap(other) / error), np.nan)
 
 
 @dataclass
@@ -82,20 +90,18 @@ class Search:
         self,
         rows: MemoryRows,
         influence: Term,
+        mass: Term,
         scope: Term,
         among: Keys,
         cluster: Keys,
         settings: Settings,
     ) -> None:
         self._rows, self._cluster = rows, cluster
-        self._influence, in_scope = rows.evaluate([influence, scope])
+        self._influence, self._mass, in_scope = rows.evaluate([influence, mass, scope])
         self._in_scope = in_scope > 0
-        column = rows.add_column(self._influence)
-        self._sums = (
-            stat.count(TRUE, scope),
-            stat.sum_of(column, scope),
-            stat.sum_of(column**2, scope),
-        )
+        influence, mass = rows.add_column(self._influence), rows.add_column(self._mass)
+        sums = (stat.sum_of(term, scope) for term in (mass, influence, influence**2))
+        self._sums = stat.count(TRUE, scope), *sums
         self._whole = self._measure(())[1]
         self._families = {
             keys: self._family(keys, settings.min_rows)
@@ -134,45 +140,52 @@ class Search:
         for segment in ranked:
             inside = self.rows_of(segment)
             rows = np.flatnonzero(inside & self._in_scope)
-            influence, explained = self._influence[rows], np.zeros(len(rows), bool)
+            explained = np.zeros(len(rows), bool)
             for theirs, sample in earlier:
                 shared = theirs[rows]
-                part = segment.sample._replace(n=shared.sum(), total=influence[shared].sum())
+                part = segment.sample.without(*self._sums_of(rows[~shared]))
                 if not self._stands_out(part, sample).all():
                     explained |= shared
-            if self._take_out(segment.sample, explained.sum(), influence[explained].sum())[1].all():
+            if self._take_out(segment.sample, *self._sums_of(rows[explained]))[1].all():
                 earlier.append((inside, segment.sample))
                 yield segment
+
+    def _sums_of(self, rows: Array) -> list[Array]:
+        return [np.array(len(rows)), self._mass[rows].sum(), self._influence[rows].sum()]
 
     def _measure(self, keys: Keys) -> tuple[Cells, Samples]:
         parts = self._rows.reduce(union(keys, self._cluster), self._sums)
         cells = parts.roll_up(keys) if self._cluster else parts
-        n, total, squares = (cells[statistic] for statistic in self._sums)
-        variance = (squares - total**2 / n).clip(0) / (n - 1)
-        if not self._cluster:
-            return cells, Samples(n, total, variance, variance, n)
-        group = parts.parents(keys)[1]
-        part_n, part_total = parts[self._sums[0]], parts[self._sums[1]]
-        residuals = part_total - part_n * (total / n)[group]
-        units = np.bincount(group, part_n > 0, cells.size)
-        clustered = np.bincount(group, residuals**2, cells.size) / n * units / (units - 1)
-        return cells, Samples(n, total, variance, clustered, units)
+        n, mass, total, squares = (cells[statistic] for statistic in self._sums)
+        variance, units = (squares - total**2 / n).clip(0) / (n - 1), n
+        if self._cluster:
+            group = parts.parents(keys)[1]
+            part_n, part_mass, part_total, _ = (parts[statistic] for statistic in self._sums)
+            residuals = part_total - part_mass * (total / mass)[group]
+            units = np.bincount(group, part_n > 0, cells.size)
+            variance = np.bincount(group, residuals**2, cells.size) / n * units / (units - 1)
+        return cells, Samples(n, mass, total, variance, units)
 
     def _family(self, keys: Keys, min_rows: int) -> Family:
         cells, samples = self._measure(keys)
         large = np.flatnonzero((samples.n >= min_rows) & (samples.n < self._whole.n))
         codes = {key: np.asarray(column)[large] for key, column in cells.keys.items()}
         samples = samples.take(large)
+        # Few rows can look steady by luck, so they are held to the variance that is usual.
+        variances = samples.variance[np.isfinite(samples.variance)]
+        usual = np.median(variances) if len(variances) else 0
+        floor = usual * np.minimum(_UNITS_TO_TRUST / samples.units, 1)
+        samples = samples._replace(variance=np.maximum(samples.variance, floor))
         return Family(
             Cells(cells.host, codes, len(large)),
             samples,
-            samples.p_within(self._whole),
+            samples.p_value(samples.rest_of(self._whole)),
             np.ones(len(large)),
             np.ones(len(large), bool),
         )
 
     def _stands_out(self, part: Samples, whole: Samples) -> Array:
-        return np.asarray((part.n < whole.n) & (part.p_within(whole) <= self._threshold))
+        return np.asarray(part.p_value(part.rest_of(whole)) <= self._threshold)
 
     def _settle(self, children: Family, parents: Family) -> None:
         """Between each significant parent and its children, decide which are the causes."""
@@ -184,24 +197,22 @@ class Search:
         parent, samples = parent[under], children.samples.take(under)
         stands_out = self._stands_out(samples, parents.samples.take(parent))
         children.is_cause[under[~stands_out]] = False
-        n, total = (
+        sums = (
             np.bincount(parent[stands_out], values[stands_out], parents.cells.size)
-            for values in (samples.n, samples.total)
+            for values in (samples.n, samples.mass, samples.total)
         )
-        share, survives = self._take_out(parents.samples, n, total)
+        share, survives = self._take_out(parents.samples, *sums)
         parents.own_share = np.minimum(parents.own_share, share)
         parents.is_cause &= survives
 
-    def _take_out(self, own: Samples, n: Array, total: Array) -> tuple[Array, Array]:
-        """If `n` of a segment's rows hold most of its excess: the share left, and whether that is
-        still significant. Otherwise the segment stands whole.
+    def _take_out(self, own: Samples, *sums: Array) -> tuple[Array, Array]:
+        """If rows with these sums hold most of a segment's excess: the share left, and whether
+        that is still significant. Otherwise the segment stands whole.
         """
-        whole = self._whole
-        left = own._replace(n=own.n - n, units=np.minimum(own.units, own.n - n))
-        gap = (own.total - total) / left.n - (whole.total - own.total) / (whole.n - own.n)
-        share = np.where(left.n > 0, left.n * gap / (own.n * own.gap_to_rest(whole)), 0)
+        left, rest = own.without(*sums), own.rest_of(self._whole)
+        share = np.where(left.n > 0, left.n * left.gap(rest) / (own.n * own.gap(rest)), 0)
         stands_whole = ~(share < 0.5)
-        is_significant = left.p_value(gap, whole, whole.n - own.n) <= self._threshold
+        is_significant = left.p_value(rest) <= self._threshold
         return np.where(stands_whole, 1, share), stands_whole | is_significant
 
 
