@@ -56,7 +56,9 @@ def check_count(argument: str, given: Any, least: int = 1) -> int:
 
 
 def check_label(argument: str, given: Any) -> Hashable:
-    is_array = hasattr(given, "__len__") and not isinstance(given, str | bytes | tuple)
+    if isinstance(given, str):
+        return given
+    is_array = hasattr(given, "__len__") and not isinstance(given, bytes | tuple)
     if is_array or not isinstance(given, Hashable) or hasattr(given, "alias"):
         raise TypeError(
             f"{argument} takes a column name, not a {type(given).__name__}. Put the values in the "

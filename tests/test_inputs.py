@@ -133,7 +133,7 @@ def pandas_keys():
 
 
 @pytest.mark.parametrize("key", pandas_keys(), ids=lambda key: str(key.dtype))
-@pytest.mark.parametrize("rows", [1, 5000])
+@pytest.mark.parametrize("rows", [1, 10_000])
 def test_pandas_keys_keep_their_dtype_and_order(key, rows):
     frame = pd.DataFrame({"k": key, "y": [1, 2], "p": 0}).take(np.repeat([1, 0, 1], rows))
     table = frame.metrics.regr_eval("y", "p", by="k")
@@ -165,7 +165,7 @@ def test_pandas_keys_keep_their_dtype_and_order(key, rows):
     ],
     ids=lambda key: str(key.dtype),
 )
-@pytest.mark.parametrize(("rows", "lazy"), [(1, False), (5000, False), (1, True)])
+@pytest.mark.parametrize(("rows", "lazy"), [(1, False), (10_000, False), (1, True)])
 @pytest.mark.parametrize("null", [False, True])
 def test_polars_keys_keep_their_dtype_and_order(key, rows, lazy, null):
     key = key.extend_constant(None, int(null)).alias("k")

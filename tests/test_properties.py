@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import frame_metrics as fm
 from frame_metrics.engines import blocks, grouping, integer_keys, memory
-from frame_metrics.hosts import pandas_columns, polars_columns, polars_frames
+from frame_metrics.hosts import pandas_columns, polars_columns
 
 values = st.one_of(
     st.none(),
@@ -114,7 +114,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
 @given(rows=rows)
 def test_eager_polars_is_exact_as_a_query(rows):
     names = ["mae", "mape", "r2"]
-    with mock.patch.object(polars_frames, "_FEWEST_QUERY_ROWS", 0):
+    with mock.patch.object(polars_columns, "FEWEST_HASHED_ROWS", 0):
         table = Backend("polars").eval(as_data(rows), by="k", metrics=names)
     check_exact(table, rows, ["k"], False, names)
 

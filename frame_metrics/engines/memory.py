@@ -20,7 +20,7 @@ Reader = Callable[[slice, Term], Array]
 STRIPE_BLOCKS = 32
 # Past this many slots the running sums leave the cache, and a second set only slows the first.
 _MOST_THREADED_SLOTS = 1 << 15
-# Sorting a block costs as much as a few scatters, and makes each sum after it nearly free.
+# Sorting a block makes each sum nearly free, which pays from this many sums per model.
 FEWEST_SORTED_SUMS = 8
 _MOST_SORTED_SLOTS = 1 << 12
 
@@ -34,7 +34,7 @@ def reduce_rows(
         if statistic is not ROWS:
             by_scope[statistic.args[0]].append(statistic)
     size = grouping.coded.size
-    sums = sum(statistic.op == "sum" for statistic in statistics)
+    sums = max((sum(s.op == "sum" for s in terms) for terms in by_scope.values()), default=0)
     sorts = sums >= FEWEST_SORTED_SUMS and size <= _MOST_SORTED_SLOTS and grouping.starts is None
 
     def reduce_part(part: slice) -> list[_Scope]:

@@ -34,15 +34,15 @@ class Timeline:
         if time is not None:
             self._times = rows.key_column(time)
             self.kind = rows.host.time_kind("History time", time.name, self._times)
-        self.series = rows.reduce(series, [])
-        runs = rows.grouping(series).starts
-        if runs is not None and len(runs) == self.series.size and rows.rows:
-            heads = {key: rows.host.take(rows.key_column(key), runs) for key in series}
-            in_place = Cells(rows.host, heads, len(runs))
+        grouping = rows.grouping(series)
+        if (runs := grouping.starts) is not None and rows.rows:
+            slots = grouping.coded.slots(slice(0, len(runs)))
             self.starts = np.append(runs, rows.rows)
-            if time is None or self._times_rise():
-                self.series = in_place
+            if np.bincount(slots).max() == 1 and (time is None or self._times_rise()):
+                labels = dict(zip(series, grouping.coded.labels(slots), strict=True))
+                self.series = Cells(rows.host, labels, len(runs))
                 return
+        self.series = MemoryRows.reduce(rows, series, [])  # Sorting reuses the keys' codes.
         self.starts = np.append(0, self.series[stat.ROWS].cumsum()).astype(np.intp)
         self._order = self._sort(rows, series)
 

@@ -15,7 +15,8 @@ from frame_metrics.source import Array, Column, TimeKind
 _NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 _MADE_OF_INTEGERS = (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Datetime)
 # Below this, a dict codes text in less time than polars takes to plan its queries.
-FEWEST_HASHED_ROWS = 1 << 11
+FEWEST_HASHED_ROWS = 1 << 14
+_SAMPLE_STEP = 31
 
 
 def column(values: Array) -> Column:
@@ -42,6 +43,8 @@ def is_numeric(column: Column) -> bool:
 def numbers(column: Column) -> Array:
     if column.dtype != pl.Float64:
         column = column.cast(pl.Float64)
+    if column.has_nulls():
+        column = column.fill_null(np.nan)  # Several times faster than to_numpy's own filling.
     return np.asarray(column.to_numpy())
 
 
@@ -71,17 +74,16 @@ def times(column: Column, local: bool = False) -> Array:
 def _code_in_numpy(column: pl.Series) -> Coded | None:
     dtype = column.dtype
     if dtype in (pl.Categorical, pl.Enum):
-        return _code_categories(column)
+        return _code_by_example(column, column.to_physical())
     if column.has_nulls() or dtype not in _MADE_OF_INTEGERS:
         return None
-    return code_integers(column.to_physical().to_numpy(), lambda v: pl.Series(v).cast(dtype))
+    return code_integers(column.to_physical().to_numpy(), lambda v: pl.Series(v, dtype=dtype))
 
 
-def _code_categories(column: pl.Series) -> Coded:
-    """A row is found for each physical code, and polars sorts those rows."""
-    physical: Any = column.to_physical()
+def _code_by_example(column: pl.Series, physical: Any) -> Coded:
+    """From small integers in any order: a row is found for each, and polars sorts those rows."""
     size = (physical.max() or 0) + 1
-    if column.has_nulls():
+    if physical.has_nulls():
         physical, size = physical.cast(pl.UInt32).fill_null(size), size + 1
     codes, example = physical.to_numpy(), np.full(size, -1)
     for block in blocks(len(codes)):
@@ -100,25 +102,38 @@ def code(column: Column) -> Coded:
         return coded
     if column.dtype == pl.Object:
         raise TypeError("polars cannot compare Python objects")
-    if column.dtype == pl.String and len(column) < FEWEST_HASHED_ROWS:
+    if column.dtype == pl.String:
+        return _code_text(column)
+    rows = (column.fill_nan(None) if column.dtype.is_float() else column).to_frame("key")
+    numbered = rows.lazy().unique().drop_nulls().with_row_index("code")
+    coding = rows.lazy().join(numbered, on="key", how="left", maintain_order="left").select("code")
+    return _code_by_example(rows.to_series(), coding.collect(engine="streaming").to_series())
+
+
+def _code_text(column: pl.Series) -> Coded:
+    if len(column) < FEWEST_HASHED_ROWS:
         values = column.to_list()
         labels = [*sorted(set(values) - {None}), None]
         slot_of = {label: i for i, label in enumerate(labels)}
         slots = np.fromiter(map(slot_of.__getitem__, values), np.intp, len(values))
         return Coded(len(labels), slots.__getitem__, lambda used: [texts(labels, used)])
-    key = pl.col("key").fill_nan(None) if column.dtype.is_float() else pl.col("key")
-    rows = column.to_frame("key").lazy().select(key)
-    distinct = rows.unique().drop_nulls().collect(engine="streaming").to_series().sort()
-    if column.dtype == pl.String:
-        coding = rows.select(code=pl.col("key").cast(pl.Enum(distinct)).to_physical())
-    else:
-        numbered = distinct.to_frame().lazy().with_row_index("code")
-        coding = rows.join(numbered, on="key", how="left", maintain_order="left")
-    codes = coding.select(pl.col("code").fill_null(len(distinct))).collect(engine="streaming")
-    slots, distinct = codes.to_series().to_numpy(), stack([distinct, 1])
-    return Coded(
-        len(distinct), lambda block: slots[block].astype(np.intp), lambda used: [distinct[used]]
-    )
+    # Hashing gains nothing on values that hardly repeat, such as the heads of runs.
+    if len(column) < 1 << 20 and column[:2000].n_unique() > 1980:
+        return _code_by_example(column, column.rank("dense"))
+
+    def hashed(values: pl.Series, known: pl.Series) -> pl.Series:
+        codes = pl.first().cast(pl.Enum(known.drop_nulls()), strict=False).to_physical()
+        query = values.to_frame().lazy().select(codes.cast(pl.UInt32))
+        return query.collect(engine="streaming").to_series()
+
+    # A sample has most values, which spares a pass over all the rows to list them.
+    known = column.gather_every(_SAMPLE_STEP).unique()
+    codes = hashed(column, known)
+    if codes.null_count() > column.null_count():
+        missed = codes.is_null()
+        others = column.filter(missed)
+        codes = codes.scatter(missed.arg_true(), hashed(others, others.unique()) + len(known))
+    return _code_by_example(column, codes)
 
 
 def changes(column: Column) -> Array | None:

@@ -17,7 +17,6 @@ from frame_metrics.terms import Term
 FRAME_TYPES = (pl.DataFrame, pl.LazyFrame)
 
 # A query hashes text while it aggregates. Coding first pays on few rows or many statistics.
-_FEWEST_QUERY_ROWS = 20_000
 _MOST_QUERY_STATISTICS = 12
 
 
@@ -124,7 +123,10 @@ class PolarsSource(FrameSource):
         return Cells(self.host, dict(zip(keys, labels, strict=True)), size, results)
 
     def _query_is_faster(self, keys: Keys, statistics: Sequence[Term]) -> bool:
-        if self.rows < _FEWEST_QUERY_ROWS or len(statistics) > _MOST_QUERY_STATISTICS:
+        if (
+            self.rows < polars_columns.FEWEST_HASHED_ROWS
+            or len(statistics) > _MOST_QUERY_STATISTICS
+        ):
             return False
         if self._given or any(key.spec is None for key in keys):
             return False

@@ -52,21 +52,32 @@ def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
         )
     if term.op in _OPERATIONS:
         return _OPERATIONS[term.op](*args)
+    return _reduce(term, _on_rows(term, args))
+
+
+def _on_rows(statistic: Term, args: list[pl.Expr]) -> list[pl.Expr]:
+    """What a statistic reduces: values that are null outside its scope, and any weights."""
     scope, values, *weight = args
-    if term.op == "count":
-        if term is stat.ROWS:
-            return pl.len().cast(pl.Float64)
-        return (scope if term.args[1] is TRUE else scope & values).sum().cast(pl.Float64)
-    inside = pl.when(scope).then(values)
-    if term.op == "sum":
-        return inside.sum()
-    if term.op == "max":
-        return inside.nan_max().fill_null(-math.inf)
-    if term.args[2] is ONE and term.value == 0.5:
+    if statistic is stat.ROWS:
+        return []
+    if statistic.op == "count":
+        return [scope if statistic.args[1] is TRUE else scope & values]
+    return [pl.when(scope).then(values), *(pl.when(scope).then(w).otherwise(0.0) for w in weight)]
+
+
+def _reduce(statistic: Term, columns: list[pl.Expr]) -> pl.Expr:
+    if statistic is stat.ROWS:
+        return pl.len().cast(pl.Float64)
+    values = columns[0]
+    if statistic.op in ("count", "sum"):
+        return values.sum().cast(pl.Float64) if statistic.op == "count" else values.sum()
+    if statistic.op == "max":
+        return values.nan_max().fill_null(-math.inf)
+    if statistic.args[2] is ONE and statistic.value == 0.5:
         # polars' median interpolates, which would make NaN of an infinite middle value.
-        middle = inside.quantile(0.5, "lower") + inside.quantile(0.5, "higher")
+        middle = values.quantile(0.5, "lower") + values.quantile(0.5, "higher")
         return (middle / 2).fill_null(math.nan)
-    return _quantile(inside, pl.when(scope).then(weight[0]).otherwise(0.0), term.value)
+    return _quantile(values, columns[1], statistic.value)
 
 
 def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
@@ -97,10 +108,17 @@ def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:
 
 
 @lru_cache(maxsize=256)
-def _aggregations(statistics: tuple[Term, ...]) -> list[pl.Expr]:
+def _plan(statistics: tuple[Term, ...]) -> tuple[list[pl.Expr], list[pl.Expr]]:
+    """Row terms and then bare reductions, which polars streams faster than the two nested."""
     width = max((column.value for column in find(statistics, ["column"])), default=-1) + 1
     translate = translator([pl.col(f"c{i}") for i in range(width)])
-    return [translate(term).alias(f"s{i}") for i, term in enumerate(statistics)]
+    on_rows, reductions = [], []
+    for i, statistic in enumerate(statistics):
+        parts = _on_rows(statistic, [translate(arg) for arg in statistic.args])
+        names = [f"r{i}_{j}" for j in range(len(parts))]
+        on_rows += map(pl.Expr.alias, parts, names)
+        reductions.append(_reduce(statistic, list(map(pl.col, names))).alias(f"s{i}"))
+    return on_rows, reductions
 
 
 def aggregate(
@@ -108,7 +126,8 @@ def aggregate(
 ) -> tuple[list[pl.Series], dict[Term, Array]]:
     """Sorted keys and statistics, from rows whose "column" terms are named c0, c1, ..."""
     terms = tuple(dict.fromkeys((stat.ROWS, *statistics)))
-    aggregations = _aggregations(terms)
+    on_rows, aggregations = _plan(terms)
+    rows = rows.with_columns(on_rows)
     query = (
         rows.group_by(keys).agg(aggregations).sort(keys, nulls_last=True)
         if keys

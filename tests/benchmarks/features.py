@@ -132,7 +132,7 @@ def _segments(rows):
         f"worst_segments, {rows:,} rows, 8 columns",
         "sliceline",
         lambda: fm.worst_segments(frame, "y", "p", list(columns)),
-        lambda: Slicefinder(alpha=0.95, k=10, max_l=2, min_sup=30, verbose=False).fit(
+        lambda: Slicefinder(alpha=0.99, k=10, max_l=2, min_sup=30, verbose=False).fit(
             columns, miss
         ),
     )
