@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import frame_metrics as fm
-from frame_metrics.engines import blocks, grouping, integer_keys, memory
+from frame_metrics.engines import accumulation, blocks, grouping, integer_keys
 from frame_metrics.hosts import pandas_columns, polars_columns
 
 values = st.one_of(
@@ -100,11 +100,11 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
     with (
         mock.patch.multiple(blocks, BLOCK_ROWS=block, FEWEST_THREADED_ROWS=4),
         mock.patch.multiple(grouping, _SAMPLE_ROWS=2, _SHORTEST_RUN=1),
-        mock.patch.object(memory, "STRIPE_BLOCKS", 2),
+        mock.patch.object(accumulation, "STRIPE_BLOCKS", 2),
         mock.patch.object(polars_columns, "FEWEST_HASHED_ROWS", 0),
         mock.patch.object(pandas_columns, "_HASHED_ROWS", 5),
         mock.patch.object(integer_keys, "SAMPLE_ROWS", 4),
-        mock.patch.object(memory, "FEWEST_SORTED_SUMS", data.draw(st.sampled_from([0, 99]))),
+        mock.patch.object(accumulation, "FEWEST_SORTED_SUMS", data.draw(st.sampled_from([0, 99]))),
     ):
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
         table = eager.eval(as_data(rows), by=["k", "j"], **options)

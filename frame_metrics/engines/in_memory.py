@@ -1,4 +1,4 @@
-"""Sources whose columns are at hand, for the in-memory engine."""
+"""The in-memory engine: codes keys once, and hands blocks of columns to `accumulation`."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from frame_metrics.cells import Cells
+from frame_metrics.engines.accumulation import Reader, reduce_rows
 from frame_metrics.engines.arithmetic import Evaluator
 from frame_metrics.engines.blocks import blocks
 from frame_metrics.engines.grouping import Grouping, code_key, group_rows
-from frame_metrics.engines.memory import Reader, reduce_rows
 from frame_metrics.problems import not_a_key
 from frame_metrics.source import (
     Array,

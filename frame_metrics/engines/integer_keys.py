@@ -34,6 +34,7 @@ def code_integers(values: Array, as_column: Callable[[Array], Column]) -> Coded 
 
 
 def _range(values: Array) -> tuple[int, int]:
+    # By blocks, so that the maximum finds each in the cache.
     ends = [(values[block].min(), values[block].max()) for block in blocks(len(values))]
     return int(min(low for low, _ in ends)), int(max(high for _, high in ends))
 

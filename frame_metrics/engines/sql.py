@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from frame_metrics.engines.queries import Translator
 from frame_metrics.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE, ROWS
-from frame_metrics.terms import TRUE, Term
+from frame_metrics.terms import Term, find, node, substitute
 
 
 def literal(value: float) -> str:
@@ -46,6 +46,7 @@ _TEMPLATES = {
     "not": "NOT {0}",
     "where": "CASE WHEN {0} THEN {1} ELSE {2} END",
 }
+_NULL_IN_NULL_OUT = {"add", "sub", "mul", "div", "neg", "abs", "lt", "le", "eq", "not"}
 
 
 def _translate(term: Term, args: list[str]) -> str:
@@ -56,37 +57,64 @@ def _translate(term: Term, args: list[str]) -> str:
     return f"({_TEMPLATES[term.op].format(*args)})"
 
 
+def _passes_null(term: Term) -> bool:
+    """Whether the term is null when all of its columns are."""
+    if term.op == "where":
+        return _passes_null(term.args[0]) and _passes_null(term.args[2])
+    return term.op == "column" or (
+        term.op in _NULL_IN_NULL_OUT and any(map(_passes_null, term.args))
+    )
+
+
 def aggregation(keys: Sequence[str], statistics: Sequence[Term]) -> str:
     """Selects the keys, then s0, s1, ... from `{rows}`, whose "column" terms are c0, c1, ..."""
     sql = Translator(_translate, [])
+    masked: dict[tuple[Term, Term], Term] = {}
+
+    def inside(term: Term, scope: Term) -> str:
+        """The term, null outside the scope. Masking each column once beats a CASE in each sum."""
+        if not _passes_null(term):
+            return f"CASE WHEN {sql(scope)} THEN {sql(term)} END"
+        columns = {
+            column: masked.setdefault((scope, column), node("column", value=f"m{len(masked)}"))
+            for column in find([term], ["column"])
+        }
+        return sql(substitute(term, columns))
+
     partition = f"PARTITION BY {', '.join(keys)}" if keys else ""
-    shares, windows, selected = ["*"], ["*"], list(keys)
+    shares, windows, selected = [], [], list(keys)
     for i, statistic in enumerate(statistics):
         scope, term, *weight = statistic.args
-        inside = f"CASE WHEN {sql(scope)} THEN {sql(term)} END"
         if statistic is ROWS:
             value = "count(*)"
         elif statistic.op == "count":
-            value = f"count(CASE WHEN {sql(scope if term is TRUE else scope & term)} THEN 1 END)"
+            value = f"count(CASE WHEN {inside(term, scope)} THEN 1 END)"
         elif statistic.op == "sum":
-            value = f"coalesce(sum({inside}), 0)"
+            value = f"coalesce(sum({inside(term, scope)}), 0)"
         elif statistic.op == "max":
-            value = f"coalesce(max({inside}), -{_INF})"
+            value = f"coalesce(max({inside(term, scope)}), -{_INF})"
         else:
-            own = f"CASE WHEN {sql(scope & (weight[0] < math.inf))} THEN {sql(weight[0])} END"
+            values, own = inside(term, scope), inside(weight[0], scope & (weight[0] < math.inf))
             parts = f"round({own} / sum({own}) OVER ({partition}) * {literal(QUANTILE_PARTS)})"
             shares.append(f"CAST({parts} AS BIGINT) AS parts{i}")
             windows += [
-                f"sum(parts{i}) OVER ({partition} ORDER BY {inside}) AS running{i}",
+                f"sum(parts{i}) OVER ({partition} ORDER BY {values}) AS running{i}",
                 f"sum(parts{i}) OVER ({partition}) AS total{i}",
             ]
             low, high = (
                 f"coalesce(min(CASE WHEN running{i} {test} {literal(statistic.value + slack)} "
-                f"* total{i} THEN {inside} END), max({inside}), {NAN})"
+                f"* total{i} THEN {values} END), max({values}), {NAN})"
                 for test, slack in ((">=", -QUANTILE_TOLERANCE), (">", QUANTILE_TOLERANCE))
             )
             value = f"({low} + {high}) / 2"
         selected.append(f"CAST({value} AS DOUBLE) AS s{i}")
+
+    masks = [
+        f"CASE WHEN {sql(scope)} THEN {sql(column)} END AS {sql(name)}"
+        for (scope, column), name in masked.items()
+    ]
+    rows = "{rows}"
+    for added in (masks, shares, windows):
+        rows = f"(SELECT *, {', '.join(added)} FROM {rows})" if added else rows
     grouping = f"GROUP BY {', '.join(keys)}" if keys else ""
-    rows = f"SELECT {', '.join(windows)} FROM (SELECT {', '.join(shares)} FROM {{rows}})"
-    return f"SELECT {', '.join(selected)} FROM ({rows}) {grouping}"
+    return f"SELECT {', '.join(selected)} FROM {rows} {grouping}"

@@ -20,11 +20,11 @@ _SAMPLE_STEP = 31
 
 
 def column(values: Array) -> Column:
-    return pl.Series(values, nan_to_null=True)
+    return pl.Series("", values, nan_to_null=values.dtype.kind == "f")
 
 
 def texts(labels: Sequence[Hashable], codes: Array) -> Column:
-    return pl.Series(labels, dtype=pl.String)[codes]
+    return pl.Series("", labels, pl.String)[codes]
 
 
 def nullable_integers(values: Array) -> Column:

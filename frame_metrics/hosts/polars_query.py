@@ -112,7 +112,8 @@ def _plan(statistics: tuple[Term, ...]) -> tuple[list[pl.Expr], list[pl.Expr]]:
     """Row terms and then bare reductions, which polars streams faster than the two nested."""
     width = max((column.value for column in find(statistics, ["column"])), default=-1) + 1
     translate = translator([pl.col(f"c{i}") for i in range(width)])
-    on_rows, reductions = [], []
+    on_rows: list[pl.Expr] = []
+    reductions = []
     for i, statistic in enumerate(statistics):
         parts = _on_rows(statistic, [translate(arg) for arg in statistic.args])
         names = [f"r{i}_{j}" for j in range(len(parts))]

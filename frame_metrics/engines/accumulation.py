@@ -1,4 +1,4 @@
-"""The in-memory engine: NumPy over blocks of rows that fit the processor's cache."""
+"""Accumulates statistics with NumPy, a block of rows at a time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
