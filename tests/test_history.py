@@ -301,3 +301,10 @@ def test_a_constant_history_has_exactly_its_mean(local):
         {"y": [0.1, 0.1], "p": [0.2, 0.1]}, metrics=["nmse", "nmae"], history=history
     )
     check(table, nmse=None, nmae=None)
+
+
+def test_a_series_key_cannot_sum_the_history(eager):
+    frame = eager.frame({"k": [1, 2], "t": [1, 2], "y": [1, 2], "p": [0, 0]})
+    history = fm.History(frame, time="t", season=1, in_sample=True)
+    with pytest.raises(TypeError, match="is a Series, which cannot be applied to the history"):
+        fm.regr_eval(frame, "y", "p", frame["k"], sum_to="t", metrics="mase", history=history)

@@ -240,3 +240,19 @@ def test_polars_expressions_and_selectors_as_keys(lazy):
     check(scored(cs.string().str.to_lowercase()), a=["x", "z"], b=["u"] * 2, mae=[1.5, 9])
     check(scored(pl.lit("all").alias("part")), part=["all"], n=[3])
     check(scored(pl.col("y") % 2), y=[0, 1], mae=[2, 5])
+
+
+@pytest.mark.parametrize("rows", [1, 10_000])
+def test_polars_series_as_a_key(rows):
+    frame = pl.DataFrame({"y": [1, 3] * rows, "p": 0})
+    check(
+        as_lists(fm.regr_eval(frame, "y", "p", pl.Series("k", ["b", "a"] * rows))),
+        k=["a", "b"],
+        mae=[3, 1],
+    )
+
+
+def test_lazy_keys_that_depend_on_all_the_rows():
+    frame = pl.LazyFrame({"y": [1, 3, 5, 7], "p": 0})
+    half = (pl.col("y").rank() > pl.len() / 2).alias("upper")
+    check(as_lists(fm.regr_eval(frame, "y", "p", half)), upper=[False, True], mae=[2, 6])

@@ -169,3 +169,14 @@ def test_a_common_maximum_is_a_bin_of_its_own(rows):
 
 def test_equal_errors_are_no_finding(rows):
     assert segments(rows | {"noise": 0.1, "y": np.zeros(ROWS)}, np.ones(ROWS)) == []
+
+
+def test_a_scaled_metric_on_many_text_series(local, rows):
+    names = rows["store"].astype(str)
+    train = {"name": np.unique(names).repeat(2), "t": [1, 2] * 20, "y": [0, 2] * 20}
+    history = fm.History(local.frame(train), "name", "t", 1)
+    data = planted(rows | {"name": names}, 1 + (rows["kind"] == 3))
+    options = {"metric": "mase", "history": history, "cluster": "name"}
+    assert local.call(fm.worst_segments, data, "y", "p", "kind", **options)["segment"] == [
+        "kind = 3"
+    ]

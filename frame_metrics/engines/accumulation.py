@@ -72,12 +72,18 @@ class _Workspace:
     def __init__(self) -> None:
         self.buffers: list[Array] = []
         self.subset_buffers: list[Array] = []
-        self._packed = np.empty(0, complex)
+        self._packed: dict[bool, Array] = {}
 
-    def packed(self, rows: int) -> Array:
-        if len(self._packed) < rows:
-            self._packed = np.empty(rows, complex)
-        return self._packed[:rows]
+    def pack(self, evaluate: Evaluator, real: Term, imaginary: Term, rows: int) -> Array:
+        """Two terms as complex numbers. The ones that count rows are written only once."""
+        counts = imaginary is ONE
+        if counts not in self._packed or len(self._packed[counts]) < rows:
+            self._packed[counts] = np.full(rows, 1j) if counts else np.empty(rows, complex)
+        packed = self._packed[counts][:rows]
+        evaluate.write(real, packed.real)
+        if not counts:
+            evaluate.write(imaginary, packed.imag)
+        return packed
 
 
 class _Scope:
@@ -128,9 +134,7 @@ class _Scope:
             placement.fold(np.maximum, totals, evaluate(statistic.args[1]))
         for pair, totals in zip(self.pairs, self.sums, strict=True):
             if len(pair) == 2 and placement.starts is None:
-                packed = self.work.packed(placement.rows)
-                evaluate.write(pair[0].args[1], packed.real)
-                evaluate.write(pair[1].args[1], packed.imag)
+                packed = self.work.pack(evaluate, pair[0].args[1], pair[1].args[1], placement.rows)
                 placement.fold(np.add, totals, packed)
             else:
                 for statistic, lane in zip(pair, _lanes(totals), strict=True):

@@ -15,7 +15,7 @@ FEWEST_THREADED_ROWS = 1 << 19
 
 def blocks(stop: int, start: int = 0) -> Iterator[slice]:
     # On few rows, touching a full block's scratch memory would cost more than the arithmetic.
-    rows = min(BLOCK_ROWS, max((stop - start) // 8, 1 << 14))
+    rows = min(BLOCK_ROWS, max((stop - start) // 4, 1 << 15))
     return (slice(i, min(i + rows, stop)) for i in range(start, stop, rows))
 
 

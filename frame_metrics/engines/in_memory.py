@@ -138,7 +138,7 @@ class FrameSource(MemoryRows, Source):
         """The frame's rows where `keep` is true."""
 
     def load(self, labels: Sequence[Hashable]) -> Self:
-        """A source with these columns in memory."""
+        """A source with at least these columns, which reduces them in memory."""
         return self
 
     def time_kind(self, argument: str, label: Hashable) -> TimeKind:

@@ -74,25 +74,18 @@ class History:
                 "season=1 compares each value with the one before."
             )
 
-    def timeline(self, actual: Hashable, summed_to: Keys | None = None) -> Timeline:
+    def timeline(self, actual: Hashable, summed_to: Keys = ()) -> Timeline:
         """The history in order: as it is, or summed to these keys, of which the last is time."""
-        specs = None if summed_to is None else [key.spec for key in summed_to]
+        specs = [key.spec for key in summed_to]
         # An expression or Grouper is known by its identity, and the Timeline keeps it alive.
-        name = (
-            actual,
-            None if specs is None else tuple(s if isinstance(s, str) else id(s) for s in specs),
-        )
+        name = actual, *(spec if isinstance(spec, str) else id(spec) for spec in specs)
         if name not in self._timelines:
             source = open_local(self.train, "History", "train")
-            source.number("History", actual)
-            if specs is None:
-                times = [] if self.time is None else [self.time]
-                timeline = Timeline.of_rows(
-                    source.load([actual, *self.series, *times]), actual, self.series, self.time
-                )
-            else:
+            if specs:
                 if self.series:
                     self.timeline(actual)  # Summing would hide a duplicated row.
-                timeline = Timeline.of_sums(source, actual, specs)
-            self._timelines[name] = timeline
+                self._timelines[name] = Timeline.of_sums(source, actual, specs)
+            else:
+                source = source.load([actual, *self.series, *as_list(self.time)])
+                self._timelines[name] = Timeline.of_rows(source, actual, self.series, self.time)
         return self._timelines[name]

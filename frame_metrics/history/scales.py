@@ -34,14 +34,15 @@ def scales_of_rows(source: Source, options: Options, models: Sequence[Model]) ->
         return ()
     open_source(history.train).number("History", options.actual)
     series = source.keys("History series, in the scored frame", history.series)
-    argument, label = (
-        ("time", history.time) if history.cutoff is None else ("cutoff", history.cutoff)
-    )
+
+    def clock_of(argument: str, label: Hashable) -> _Clock:
+        return _Clock(source.keys(argument, label)[0], *source.time(argument, label))
+
     clock = None
-    if history.cutoff is not None or (
-        label is not None and source.has(label) and not history.in_sample
-    ):
-        clock = _Clock(source.keys(argument, label)[0], *source.time(argument, label))
+    if history.cutoff is not None:
+        clock = clock_of("cutoff", history.cutoff)
+    elif history.time is not None and source.has(history.time) and not history.in_sample:
+        clock = clock_of("time", history.time)
     return _attach(source, series, clock, options, models, lambda: history.timeline(options.actual))
 
 

@@ -42,7 +42,7 @@ class Timeline:
                 labels = dict(zip(series, grouping.coded.labels(slots), strict=True))
                 self.series = Cells(rows.host, labels, len(runs))
                 return
-        self.series = MemoryRows.reduce(rows, series, [])  # Sorting reuses the keys' codes.
+        self.series = rows.reduce(series, [])
         self.starts = np.append(0, self.series[stat.ROWS].cumsum()).astype(np.intp)
         self._order = self._sort(rows, series)
 

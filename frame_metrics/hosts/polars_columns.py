@@ -77,7 +77,8 @@ def _code_in_numpy(column: pl.Series) -> Coded | None:
         return _code_by_example(column, column.to_physical())
     if column.has_nulls() or dtype not in _MADE_OF_INTEGERS:
         return None
-    return code_integers(column.to_physical().to_numpy(), lambda v: pl.Series(v, dtype=dtype))
+    physical = column.to_physical() if dtype.is_temporal() else column
+    return code_integers(physical.to_numpy(), lambda values: pl.Series("", values, dtype))
 
 
 def _code_by_example(column: pl.Series, physical: Any) -> Coded:

@@ -23,17 +23,18 @@ _MOST_QUERY_STATISTICS = 12
 class PolarsSource(FrameSource):
     frame: pl.DataFrame | pl.LazyFrame
 
-    def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
+    def __init__(
+        self, frame: pl.DataFrame | pl.LazyFrame, empty: pl.DataFrame | None = None
+    ) -> None:
         self.frame = frame
         self.is_lazy = isinstance(frame, pl.LazyFrame)
         self._use_query: bool | None = True if self.is_lazy else None
         self._expression_keys: list[tuple[pl.Expr, Keys]] = []
         # A lazy frame's checks run on an empty frame with its schema.
-        self._eager = (
-            frame
-            if isinstance(frame, pl.DataFrame)
-            else pl.DataFrame(schema=frame.collect_schema())
-        )
+        if isinstance(frame, pl.DataFrame):
+            self._eager = frame
+        else:
+            self._eager = frame.collect_schema().to_frame() if empty is None else empty
         super().__init__(polars_columns, self._eager.columns, self._eager.height)
 
     def run(self, build: Callable[[Self], Any]) -> Any:
@@ -43,20 +44,26 @@ class PolarsSource(FrameSource):
         # several queries, so the real run is a step of its own rather than one plan.
         dry_run = type(self)(self._eager)
         dry_run.check_numbers = self.check_numbers  # type: ignore[method-assign]
-        schema, frame = build(dry_run).schema, self.frame
+
+        def real_run(_: pl.DataFrame) -> Any:
+            result = build(type(self)(self.frame, self._eager))
+            return result.collect() if isinstance(result, pl.LazyFrame) else result
+
         return pl.LazyFrame().map_batches(
-            lambda _: build(type(self)(frame)).lazy().collect(),
-            schema=schema,
+            real_run,
+            schema=build(dry_run).schema,
             predicate_pushdown=False,
             projection_pushdown=False,
             slice_pushdown=False,
         )
 
     def load(self, labels: Sequence[Hashable]) -> Self:
-        if not self.is_lazy:
-            return self
-        columns = [self._expression(label) for label in dict.fromkeys(labels)]
-        return type(self)(self.frame.lazy().select(columns).collect())
+        frame = self.frame
+        if self.is_lazy:
+            frame = frame.lazy().select(map(self._expression, dict.fromkeys(labels))).collect()
+        loaded = type(self)(frame)
+        loaded._use_query = False
+        return loaded
 
     def column(self, label: Hashable, argument: str = "") -> Column:
         # Series methods run as expressions, which would read a name like "^a$" as a pattern.
@@ -81,7 +88,7 @@ class PolarsSource(FrameSource):
                     f"{argument}: the Series {spec.name!r} does not line up with the frame's rows. "
                     "Put it in the frame as a column and pass its name."
                 )
-            key = self.add_key(spec.name or "key", spec.alias(""), pl.lit(spec))
+            key = self.add_key(spec.name or "key", spec.alias(""), spec)
             return (self.shared_key((pl.Series, id(spec)), key),)
         if not isinstance(spec, pl.Expr):
             return super().resolve_key(argument, spec)
@@ -101,7 +108,7 @@ class PolarsSource(FrameSource):
 
     def read_key(self, key: Key) -> Column:
         if isinstance(key.spec, pl.Expr):
-            return self._eager.with_columns(key.spec).get_column(str(key.name))
+            return self._eager.with_columns(key.spec).get_column(str(key.name)).alias("")
         return self.column(key.name)
 
     def reduce(self, keys: Keys, statistics: Sequence[Term]) -> Cells:
@@ -128,8 +135,6 @@ class PolarsSource(FrameSource):
             or len(statistics) > _MOST_QUERY_STATISTICS
         ):
             return False
-        if self._given or any(key.spec is None for key in keys):
-            return False
         if any(statistic.op == "quantile" for statistic in statistics):
             return False
         return any(
@@ -141,10 +146,10 @@ class PolarsSource(FrameSource):
         columns = [self._values(given).alias(name) for name, given in values.items()]
         for key, name in keys.items():
             if isinstance(key.spec, pl.Expr):
-                column, dtype = (
-                    key.spec,
-                    self._eager.lazy().select(key.spec).collect_schema().dtypes()[0],
-                )
+                column = key.spec
+                [dtype] = self._eager.lazy().select(column).collect_schema().dtypes()
+            elif isinstance(key.spec, pl.Series):
+                column, dtype = pl.lit(key.spec), key.spec.dtype
             else:
                 column, dtype = self._expression(key.name), self.column(key.name).dtype
             columns.append((column.fill_nan(None) if dtype.is_float() else column).alias(name))

@@ -11,7 +11,7 @@ import polars as pl
 from frame_metrics import statistics as stat
 from frame_metrics.engines.queries import Translator
 from frame_metrics.source import Array
-from frame_metrics.terms import NAN, ONE, TRUE, Term, find, node, rewrite
+from frame_metrics.terms import NAN, ONE, TRUE, ZERO, Term, find, node, rewrite
 
 _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
@@ -71,6 +71,8 @@ def _reduce(statistic: Term, columns: list[pl.Expr]) -> pl.Expr:
     values = columns[0]
     if statistic.op in ("count", "sum"):
         return values.sum().cast(pl.Float64) if statistic.op == "count" else values.sum()
+    if statistic.op == "mean":
+        return values.mean().fill_null(math.nan)
     if statistic.op == "max":
         return values.nan_max().fill_null(-math.inf)
     if statistic.args[2] is ONE and statistic.value == 0.5:
@@ -94,10 +96,25 @@ def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
     return ((low + high) / 2).fill_null(math.nan)
 
 
+def _as_mean(term: Term) -> Term:
+    """An unweighted mean as one reduction, which halves the expression that polars must plan."""
+    if term.op == "div" and term.args[0].op == "sum":
+        scope, values = term.args[0].args
+        rows = stat.count(TRUE, scope)
+        if term.args[1] is rows:
+            return node("mean", scope, values)
+        if values.op == "where" and values.args[1] is ZERO:
+            left_out, _, kept = values.args
+            if term.args[1] is rows - stat.count(left_out, scope):
+                return node("mean", scope & ~left_out, kept)
+    return term
+
+
 @lru_cache(maxsize=1024)
 def _in_one_pass(term: Term) -> Term:
     """An expression can broadcast its group's mean, so a moment needs no second pass."""
-    return rewrite(term, lambda t: stat.as_sum(t, stat.mean_for) if t.op == "moment" else t)
+    centred = rewrite(term, lambda t: stat.as_sum(t, stat.mean_for) if t.op == "moment" else t)
+    return rewrite(centred, _as_mean)
 
 
 def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:

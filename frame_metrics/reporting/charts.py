@@ -113,6 +113,9 @@ def _bars(sheet: Sheet, study: Study, top: int) -> Any:
     for record in records:
         ends = [record["value"], record.get("high", 0), 0]
         record["end"] = max(end for end in ends if math.isfinite(end))
+        if math.isfinite(record.get("high", math.nan)):  # A lone number would seem to be the end.
+            low, high = (study.show(record[end], study.lead) for end in ("low", "high"))
+            record["text"] += f" ({low} to {high})"
     models = [str(model) for model in study.models]
     base = chart_of(records).encode(
         y=alt.Y(

@@ -28,10 +28,10 @@ _STYLE = """
 .fm-report .charts { display: flex; flex-wrap: wrap; align-items: flex-start; gap: 16px 32px;
   margin: 18px 0 10px }
 .fm-report .charts svg { width: 470px; max-width: 100%; height: auto }
-.fm-report .charts svg:only-child { width: 580px }
+.fm-report .charts svg:only-child { width: 540px }
 .fm-report .card { padding: 8px 12px; border-radius: 6px; background: #f1f5f9 }
 .fm-report .card b { display: block; font-size: 22px }
-.fm-report td { white-space: nowrap; font-variant-numeric: tabular-nums }
+.fm-report td, .fm-report th { white-space: nowrap; font-variant-numeric: tabular-nums }
 .fm-report .undefined { color: #718096; font-style: italic }
 .fm-report .null { color: #9c4221; font-style: italic }
 .fm-report .range { color: #5a6675; font-size: 12px; font-weight: normal; display: block }

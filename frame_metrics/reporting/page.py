@@ -92,9 +92,8 @@ class _Page:
             overall.numbers("n" if self.unit == "rows" else "n_rows")[0]
             + overall.numbers("n_missing")[0]
         )
-        facts = [
-            f"{', '.join(map(str, study.models))} against {study.actual}, on {rows:,.0f} rows."
-        ]
+        models = sentences.listed([str(model) for model in study.models])
+        facts = [f"Scores of {models} against {study.actual}, on {rows:,.0f} rows."]
         if self.unit == "sums":
             facts.append(f"They are scored as {overall.numbers('n').max():,.0f} sums.")
         if options["weights"] is not None:
@@ -256,7 +255,7 @@ class _Page:
             yield (
                 self._findings(sheet, metric)
                 if sheet.rows
-                else tag("p", "No segment both can be tested and stands out.")
+                else tag("p", "No segment that could be tested stands out.")
             )
 
     def _findings(self, sheet: Sheet, metric: Metric) -> str:

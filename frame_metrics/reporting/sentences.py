@@ -3,7 +3,7 @@
 from frame_metrics.reporting.study import Sheet, Study, metric_title
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
@@ -48,18 +48,18 @@ def _for_model(study: Study, overall: Sheet, row: int) -> list[str]:
         }[options["zeros"]]
         others = "; WAPE uses them all" * any(m.name == "wape" for m in study.metrics)
         sentences.append(
-            f"{_listed(dividing)} {effect} {zeros:,} of {n:,} {unit} whose actual is zero{others}."
+            f"{listed(dividing)} {effect} {zeros:,} of {n:,} {unit} whose actual is zero{others}."
         )
 
     if unscaled:
         scaled = [metric_title(m) for m in study.metrics if m.needs_history]
         sentences.append(
-            f"{_listed(scaled)} leave{'s' * (len(scaled) == 1)} out {unscaled:,} of {n:,} {unit} "
+            f"{listed(scaled)} leave{'s' * (len(scaled) == 1)} out {unscaled:,} of {n:,} {unit} "
             "whose series is flat, too short or absent in the history."
         )
     if options["average_over"] is not None:
         units = (f"{count(f'{m.name}_units'):,} for {metric_title(m)}" for m in study.metrics)
         sentences.append(
-            f"Scores are averages over the units where they are defined: {_listed(list(units))}."
+            f"Scores are averages over the units where they are defined: {listed(list(units))}."
         )
     return sentences

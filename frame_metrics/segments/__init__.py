@@ -116,13 +116,12 @@ def worst_segments(
     )  # fmt: skip
 
     def build(source: FrameSource) -> Any:
-        keys = (
-            source.keys("among", settings.among) + Request(source, options, [[predicted]]).cluster
-        )
+        keys = source.keys("among", settings.among)
+        keys += Request(source, options, [[predicted]]).cluster
         labels = [actual, predicted, weights, *(key.name for key in keys)]
         if history is not None:
             labels += [*history.series, history.time, history.cutoff]
-        if not all(isinstance(key.spec, Hashable) and key.spec is key.name for key in keys):
+        if any(key.spec is not key.name for key in keys):
             labels = list(source.labels)  # An expression may read any column.
         source = source.load([label for label in labels if source.has(label)])
         return _worst_segments(source, Request(source, options, [[predicted]]), settings)
@@ -171,16 +170,11 @@ def _worst_segments(source: FrameSource, request: Request, settings: Settings) -
         # Twice as many as are asked for, since exact scores can change the order.
         for segment in islice(ranked, 2 * settings.top):
             conditions = [splits[key].conditions[code] for key, code in segment.codes.items()]
-            scores = _score_apart(source, options, line, search.rows_of(segment))
-            found.append(
-                scores
-                | {
-                    "segment": " & ".join(map(rules.describe, conditions)),
-                    "excess": scores["excess"] * segment.own_share,
-                    "p_value": segment.p_value,
-                    "rule": json.dumps(conditions, ensure_ascii=False),
-                }
-            )
+            row = _score_apart(source, options, line, search.rows_of(segment))
+            row["excess"] *= segment.own_share
+            row["segment"] = " & ".join(map(rules.describe, conditions))
+            row["rule"] = json.dumps(conditions, ensure_ascii=False)
+            found.append(row | {"p_value": segment.p_value})
 
     counts = count_names(request)
     found = sorted((row for row in found if row["excess"] > 0), key=lambda row: -row["excess"])
