@@ -199,7 +199,8 @@ class Spread:
         for side, bound in zip((1, -1), bounds, strict=True):
             shifted = side * critical - skew / 6
             root = np.cbrt(1 + skew * shifted)
-            reach = np.maximum(side * 3 * shifted / (root * root + root + 1), 0)
+            # Past a point the cubic flattens out, and would stretch one side without reason.
+            reach = (side * 3 * shifted / (root * root + root + 1)).clip(0, 2 * critical)
             end = value - side * reach * error
             end = np.sqrt(end.clip(0)) if is_root else end
             if math.isfinite(bounds[1] - bounds[0]):

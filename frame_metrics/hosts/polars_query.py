@@ -84,8 +84,8 @@ def _reduce(statistic: Term, columns: list[pl.Expr]) -> pl.Expr:
 
 def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
     weights = (weights / weights.sum() * stat.QUANTILE_PARTS).round().cast(pl.Int64, strict=False)
-    running, total = weights.sort_by(values, nulls_last=True).cum_sum(), weights.sum()
-    ordered = values.sort(nulls_last=True)
+    filled = values.fill_null(math.inf)  # polars 1 misplaces nulls when it sorts in a group.
+    running, total, ordered = weights.sort_by(filled).cum_sum(), weights.sum(), filled.sort()
     low, high = (
         pl.when(reached).then(ordered).min().fill_null(values.max())
         for reached in (
