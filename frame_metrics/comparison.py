@@ -173,7 +173,7 @@ def _judge(
     assert options.ci is not None
     formulas = [line.scores[0] for line in level.lines]
     scores = np.array([level.cells[formula.value] for formula in formulas])
-    loss = {"minimize": scores, "maximize": -scores, "zero": np.abs(scores)}[metric.direction]
+    loss = metric.as_loss(scores)
     beaten = sum((other < loss) & ~np.isclose(other, loss, rtol=_TIE, atol=0) for other in loss)
     rank = np.where(np.isnan(scores), np.nan, beaten + 1)
     groups = np.arange(level.cells.size)

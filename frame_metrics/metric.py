@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, get_args
 
 from frame_metrics.problems import check_choice
+from frame_metrics.source import Array
 from frame_metrics.terms import ZERO, Term, find, node, number, substitute
 
 Direction = Literal["minimize", "maximize", "zero", "none"]
@@ -122,6 +123,12 @@ class Metric:
     def zero_rule(self) -> str:
         """What zero actuals do to the score."""
         return self.at_zero or ("Follows `zeros`." if self.follows_zeros else "Uses every row.")
+
+    def as_loss(self, scores: Array) -> Array:
+        """Scores turned so that lower is better."""
+        if self.direction == "zero":
+            return abs(scores)
+        return -scores if self.direction == "maximize" else scores
 
     def factor(self, percent: bool) -> int:
         """What the `percent` option multiplies the score by."""

@@ -23,8 +23,8 @@ def counts_of(cells: Cells, line: Formulas, names: Iterable[str]) -> dict[str, A
     return {name: cells[line.counts[name]].astype(np.int64) for name in names}
 
 
-def level_name(keys: Keys) -> str:
-    return "/".join(str(key.name) for key in keys) or "total"
+def level_name(key_names: Iterable[Hashable]) -> str:
+    return "/".join(map(str, key_names)) or "total"
 
 
 class Table:
@@ -56,7 +56,7 @@ class Table:
             parts = [cells.keys.get(key, cells.size) for _, cells, _ in self._parts]
             columns[key.name] = host.stack(parts) if len(parts) > 1 else parts[0]
         if self._has_level:
-            names = [level_name(keys) for keys, _, _ in self._parts]
+            names = [level_name(key.name for key in keys) for keys, _, _ in self._parts]
             columns["level"] = host.texts(names, np.arange(len(sizes)).repeat(sizes))
         if lines_per_cell > 1:
             rows = np.arange(sum(sizes)).repeat(lines_per_cell)

@@ -19,6 +19,7 @@ from frame_metrics.reporting.study import Sheet, Study, key_text, metric_title, 
 from frame_metrics.request import KeySpec, Totals
 from frame_metrics.segments import worst_segments
 from frame_metrics.source import Array
+from frame_metrics.table import level_name
 
 _MOST_TABLE_ROWS = 40
 _MOST_BARS = 12
@@ -125,7 +126,7 @@ class _Page:
             return
         yield markup.charts(charts.by_segment(finest, study, "auto", _MOST_BARS))
 
-        own_level = "/".join(map(str, finest.keys))
+        own_level = level_name(finest.keys)
         levels = [own_level] * sheet.rows if totals is False else sheet.values("level")
         badness, most = study.badness(sheet), max(_MOST_TABLE_ROWS // models, 1)
         group_levels, shown = np.array(levels[::models]), []

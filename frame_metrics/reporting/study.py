@@ -84,8 +84,7 @@ class Study:
 
     def badness(self, sheet: Sheet) -> Array:
         """Each group's worst score in the lead metric, higher being worse; -inf if undefined."""
-        scores = self.by_model(sheet, self.lead.name)
-        loss = {"maximize": -scores, "zero": np.abs(scores)}.get(self.lead.direction, scores)
+        loss = self.lead.as_loss(self.by_model(sheet, self.lead.name))
         return np.asarray(np.fmax.reduce(loss, axis=1, initial=-np.inf))
 
     def show(self, value: float, metric: Metric) -> str:
