@@ -26,8 +26,10 @@ class Cells:
         """The value of a formula of statistics in each cell."""
         values = self.statistics.get(formula)
         if values is None:
-            values = Evaluator(self.statistics.__getitem__)(formula)
-        return values if np.ndim(values) else np.full(self.size, values)
+            evaluator = Evaluator([formula])
+            evaluator.start(self.statistics.__getitem__, self.size)
+            values = evaluator.next(np.empty(self.size))
+        return values
 
     def labels(self) -> list[tuple[Any, ...]]:
         """Each cell's keys as Python values, which compare across hosts and dtypes."""

@@ -100,7 +100,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
     with (
         mock.patch.multiple(blocks, BLOCK_ROWS=block, FEWEST_THREADED_ROWS=4),
         mock.patch.multiple(grouping, _SAMPLE_ROWS=2, _SHORTEST_RUN=1),
-        mock.patch.object(accumulation, "STRIPE_BLOCKS", 2),
+        mock.patch.object(accumulation, "LONGEST_SUM", 2),
         mock.patch.object(polars_columns, "FEWEST_HASHED_ROWS", 0),
         mock.patch.object(pandas_columns, "_HASHED_ROWS", 5),
         mock.patch.object(integer_keys, "SAMPLE_ROWS", 4),

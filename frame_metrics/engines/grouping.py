@@ -35,20 +35,17 @@ class Placement:
     slots: Array
     starts: Array | None = None
 
-    def fold(self, ufunc: np.ufunc, totals: Array, values: Array | float) -> None:
+    def fold(self, ufunc: np.ufunc, totals: Array, values: Array) -> None:
         if self.starts is not None:
-            if isinstance(values, np.ndarray):
-                values = ufunc.reduceat(values, self.starts)
-            elif ufunc is np.add:
-                values = values * self._lengths()
+            values = ufunc.reduceat(values, self.starts)
         ufunc.at(totals, self.slots, values)
 
-    def subset(self, rows: Array) -> "Placement":
+    def count(self, totals: Array, rows: Array) -> None:
+        """Add 1 for each of these rows, which are in order."""
         if self.starts is None:
-            return Placement(len(rows), self.slots.take(rows))
-        starts = rows.searchsorted(self.starts)
-        filled = starts < np.append(starts[1:], len(rows))
-        return Placement(len(rows), self.slots[filled], starts[filled])
+            np.add.at(totals, self.slots.take(rows), 1.0)
+        else:
+            np.add.at(totals, self.slots, _gaps(rows.searchsorted(self.starts), len(rows), float))
 
     def sorted(self, size: int) -> tuple[Array, "Placement"]:
         """An order that puts the rows in runs, and their placement in that order."""
@@ -59,11 +56,15 @@ class Placement:
         return order, Placement(self.rows, slots[starts].astype(np.intp), starts)
 
     def row_slots(self) -> Array:
-        return self.slots if self.starts is None else self.slots.repeat(self._lengths())
+        if self.starts is None:
+            return self.slots
+        return self.slots.repeat(_gaps(self.starts, self.rows, np.intp))
 
-    def _lengths(self) -> Array:
-        assert self.starts is not None
-        return np.asarray(np.append(self.starts[1:], self.rows) - self.starts)
+
+def _gaps(starts: Array, stop: int, dtype: type) -> Array:
+    gaps = np.empty(len(starts), dtype)
+    gaps[:-1], gaps[-1] = starts[1:] - starts[:-1], stop - starts[-1]
+    return gaps
 
 
 @dataclass(frozen=True)

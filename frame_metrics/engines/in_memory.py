@@ -26,7 +26,7 @@ from frame_metrics.source import (
     Values,
 )
 from frame_metrics.statistics import ROWS
-from frame_metrics.terms import Term, node
+from frame_metrics.terms import Term, node, number
 
 
 def microseconds(times: Array) -> Array:
@@ -89,11 +89,11 @@ class MemoryRows(Rows):
     def evaluate(self, terms: Sequence[Term]) -> list[Array]:
         """Terms' values on every row."""
         read, results = self._reader(), [np.empty(self.rows) for _ in terms]
-        buffers: list[Array] = []
+        evaluator = Evaluator([number(term) for term in terms])
         for block in blocks(self.rows):
-            evaluate = Evaluator(partial(read, block), buffers)
-            for term, result in zip(terms, results, strict=True):
-                evaluate.write(term, result[block])
+            evaluator.start(partial(read, block), block.stop - block.start)
+            for result in results:
+                evaluator.next(result[block])
         return results
 
     def _reader(self) -> Reader:

@@ -17,19 +17,17 @@ _SIGN = np.uint64(1 << 63)
 _MOST_SLOT_BITS_IN_32 = 14
 
 
-def quantiles(
-    values: list[Array],
-    weights: list[Array] | None,
-    slots: list[Array],
-    size: int,
-    levels: Sequence[float],
-) -> list[Array]:
-    """For each level, the quantile in each slot. The rows come in blocks, and have no NaN."""
-    if not slots:
+def quantiles(blocks: list[list[Array]], size: int, levels: Sequence[float]) -> list[Array]:
+    """For each level, the quantile in each slot.
+
+    A block has its rows' slots, their values, none of them NaN, and any weights.
+    """
+    if not blocks:
         return [np.full(size, np.nan) for _ in levels]
-    if weights is not None:
+    slots, values, *weights = zip(*blocks, strict=True)
+    if weights:
         return _weighted(
-            np.concatenate(values), np.concatenate(weights), np.concatenate(slots), size, levels
+            np.concatenate(values), np.concatenate(weights[0]), np.concatenate(slots), size, levels
         )
     slot_bits = max((size - 1).bit_length(), 1)
     width = 32 if slot_bits <= _MOST_SLOT_BITS_IN_32 else 64
