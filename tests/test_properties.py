@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import frame_metrics as fm
-from frame_metrics.engines import accumulation, blocks, grouping, integer_keys
-from frame_metrics.hosts import pandas_columns, polars_columns
+from frame_metrics.engines import accumulation, blocks, grouping, integer_keys, sampling
+from frame_metrics.hosts import pandas_columns, polars_frames
 
 values = st.one_of(
     st.none(),
@@ -101,9 +101,9 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         mock.patch.multiple(blocks, BLOCK_ROWS=block, FEWEST_THREADED_ROWS=4),
         mock.patch.multiple(grouping, _SAMPLE_ROWS=2, _SHORTEST_RUN=1),
         mock.patch.object(accumulation, "LONGEST_SUM", 2),
-        mock.patch.object(polars_columns, "FEWEST_HASHED_ROWS", 0),
         mock.patch.object(pandas_columns, "_HASHED_ROWS", 5),
-        mock.patch.object(integer_keys, "SAMPLE_ROWS", 4),
+        mock.patch.object(integer_keys, "_FIRST_ROWS", 2),
+        mock.patch.object(sampling, "FIRST_SAMPLE_ROWS", 1),
         mock.patch.object(accumulation, "FEWEST_SORTED_SUMS", data.draw(st.sampled_from([0, 99]))),
     ):
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
@@ -114,7 +114,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
 @given(rows=rows)
 def test_eager_polars_is_exact_as_a_query(rows):
     names = ["mae", "mape", "r2"]
-    with mock.patch.object(polars_columns, "FEWEST_HASHED_ROWS", 0):
+    with mock.patch.multiple(polars_frames, FEWEST_QUERY_ROWS=0, FEWEST_QUERY_THREADS=1):
         table = Backend("polars").eval(as_data(rows), by="k", metrics=names)
     check_exact(table, rows, ["k"], False, names)
 

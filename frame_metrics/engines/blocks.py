@@ -9,7 +9,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 1 << 16
+BLOCK_ROWS = 1 << 17
 FEWEST_THREADED_ROWS = 1 << 19
 
 

@@ -21,10 +21,10 @@ class Coded:
     slots: Callable[[slice], Array]
     labels: Callable[[Array], list[Column]]
 
-
-def code_by_rank(codes: Array, ranks: Array, labels: Callable[[Array], Column]) -> Coded:
-    """For codes in any order, where `ranks[code]` is the slot. A code of -1 takes the last rank."""
-    return Coded(len(ranks), lambda block: ranks.take(codes[block]), lambda used: [labels(used)])
+    def spread(self, codes: Array, rows: int) -> "Coded":
+        """The coding of a longer column, whose `codes` are positions among these `rows` rows."""
+        slots = self.slots(slice(0, rows))
+        return Coded(self.size, lambda block: slots.take(codes[block]), self.labels)
 
 
 @dataclass(slots=True)
@@ -121,28 +121,22 @@ def number_groups(
     return (seen.cumsum() - 1)[slots], len(used), coded.labels(used)
 
 
-def comes_in_runs(host: Host, column: Column) -> bool:
-    """Whether a sample of the column has runs of equal values long enough to pay."""
-    middle = len(column) // 2
-    if middle < 4 * _SAMPLE_ROWS:
-        return False
-    changes = host.changes(column[middle : middle + _SAMPLE_ROWS])
-    return changes is not None and _are_few(changes)
-
-
-def _are_few(changes: Array) -> bool:
-    return bool(np.count_nonzero(changes) * _SHORTEST_RUN <= len(changes))
-
-
 def _run_starts(host: Host, column: Column) -> Array | None:
-    if not comes_in_runs(host, column):
-        return None
+    """Where each run of equal keys starts, if they are long enough to pay."""
 
     def starts_in(part: slice) -> Array | None:
-        changes = host.changes(column[part.start : part.stop + 1])
-        assert changes is not None
-        return np.flatnonzero(changes) + (part.start + 1) if _are_few(changes) else None
+        changes = host.differences(column[part], column[part.start + 1 : part.stop + 1])
+        if len(changes) * _SHORTEST_RUN > part.stop - part.start:
+            return None
+        return changes + (part.start + 1)
 
+    middle = len(column) // 2
+    if (
+        middle < 4 * _SAMPLE_ROWS
+        or not host.compares_quickly(column)
+        or starts_in(slice(middle, middle + _SAMPLE_ROWS)) is None
+    ):
+        return None
     parts = in_parts(len(column) - 1, starts_in)
     found = [starts for starts in parts if starts is not None]
     return np.concatenate([np.zeros(1, np.intp), *found]) if len(found) == len(parts) else None

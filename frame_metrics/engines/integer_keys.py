@@ -1,76 +1,47 @@
-"""Codes integer keys in NumPy, faster than either host's hash table."""
+"""Codes integer keys in NumPy. Those that lie close together are their own slots."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from frame_metrics.engines.blocks import blocks, in_parts
-from frame_metrics.engines.grouping import Coded, code_by_rank
+from frame_metrics.engines.grouping import Coded
+from frame_metrics.engines.sampling import KeyKind, code_by_sample
 from frame_metrics.source import Array, Column
 
-SAMPLE_ROWS = 1 << 16
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_INTEGERS = KeyKind(np.asarray, np.take, lambda a, b: np.flatnonzero(a != b))
+_FIRST_ROWS = 1 << 10
 
 
-def code_integers(values: Array, as_column: Callable[[Array], Column]) -> Coded | None:
-    """None if there are so many distinct values, so far apart, that the host should hash them."""
-    if not len(values) or values.dtype.kind not in "biu":
-        return None
-    widest = max(2 * len(values), 1024)
-    low, high = _range(values[:1024])
-    if high - low <= widest and len(values) > 1024:
-        lows, highs = zip(*in_parts(len(values), lambda part: _range(values[part])), strict=True)
-        low, high = min(lows), max(highs)
+def code_integers(
+    column: Column, as_array: Callable[[Column], Array], as_column: Callable[[Array], Column]
+) -> Coded:
+    """For a column without nulls. It is read by blocks, as one in chunks is slow to join."""
+    rows, first = len(column), as_array(column[:_FIRST_ROWS])
+    low, high = (int(first.min()), int(first.max())) if rows else (0, 0)
+    widest = max(2 * rows, _FIRST_ROWS)
+
+    def ends_in(part: slice) -> list[int]:
+        arrays = (as_array(column[block]) for block in blocks(part.stop, part.start))
+        return [int(end) for values in arrays for end in (values.min(), values.max())]
+
+    if high - low <= widest and rows > _FIRST_ROWS:
+        ends = [end for part in in_parts(rows, ends_in) for end in part]
+        low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
-        return _hash(values, as_column)
+        return _code_sparse(as_array(column), as_column)
     if 0 <= low <= high // 8:
         low = 0  # A few idle slots cost less than a subtraction per row.
 
     def slots(block: slice) -> Array:
-        part = values[block].astype(np.intp, copy=False)
+        part = as_array(column[block]).astype(np.intp, copy=False)
         return part - low if low else part
 
-    return Coded(high - low + 1, slots, lambda used: [as_column((used + low).astype(values.dtype))])
+    return Coded(high - low + 1, slots, lambda used: [as_column((used + low).astype(first.dtype))])
 
 
-def _range(values: Array) -> tuple[int, int]:
-    # By blocks, so that the maximum finds each in the cache.
-    ends = [(values[block].min(), values[block].max()) for block in blocks(len(values))]
-    return int(min(low for low, _ in ends)), int(max(high for _, high in ends))
-
-
-def _distinct(values: Array) -> Array:
-    ordered = np.sort(values)
-    return np.asarray(ordered[np.append(True, ordered[1:] != ordered[:-1])])
-
-
-def _hash(values: Array, as_column: Callable[[Array], Column]) -> Coded | None:
-    """A table with one sampled value per bucket codes most rows, and a search the others."""
-    sample = values[:: max(len(values) // SAMPLE_ROWS, 1)]
-    known = _distinct(sample)
-    if len(known) > SAMPLE_ROWS // 2:
-        return None
-    bits = len(known).bit_length() + 5
-
-    def bucket(part: Array) -> Array:
-        mixed = np.multiply(part, _GOLDEN_RATIO, dtype=np.uint64, casting="unsafe")
-        mixed >>= 64 - bits
-        return np.asarray(mixed.view(np.int64))
-
-    table = np.zeros(1 << bits, np.uint16)
-    table[bucket(known)] = np.arange(len(known))
-    codes = np.empty(len(values), np.uint32)
-
-    def code_part(part: slice) -> Array:
-        misses = []
-        for block in blocks(part.stop, part.start):
-            found = codes[block] = table.take(bucket(values[block])).astype(np.intp)
-            misses.append(block.start + np.flatnonzero(known.take(found) != values[block]))
-        return np.concatenate(misses)
-
-    misses = np.concatenate(in_parts(len(values), code_part))
-    others, positions = np.unique(values[misses], return_inverse=True)
-    codes[misses] = len(known) + positions
-    coded = np.concatenate([known, others])
-    distinct = _distinct(coded)
-    return code_by_rank(codes, distinct.searchsorted(coded), lambda used: as_column(distinct[used]))
+def _code_sparse(values: Array, as_column: Callable[[Array], Column]) -> Coded:
+    if coded := code_by_sample(values, _INTEGERS, lambda fewer: _code_sparse(fewer, as_column)):
+        return coded
+    distinct, slots = np.unique(values, return_inverse=True)
+    return Coded(len(distinct), slots.__getitem__, lambda used: [as_column(distinct[used])])

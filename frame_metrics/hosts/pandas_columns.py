@@ -1,6 +1,6 @@
 """The `Host` for pandas. A column is a NumPy array or an extension array."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api import types
 
 from frame_metrics.engines.blocks import in_parts
-from frame_metrics.engines.grouping import Coded, code_by_rank
+from frame_metrics.engines.grouping import Coded
 from frame_metrics.engines.integer_keys import code_integers
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
@@ -95,39 +95,44 @@ def times(column: Column, local: bool = False) -> Array:
 
 def code(column: Column) -> Coded:
     dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        size = len(dtype.categories)
-        return code_by_rank(
-            column.codes,
-            np.arange(size + 1),
-            lambda used: pd.Categorical.from_codes(np.where(used == size, -1, used), dtype=dtype),
-        )
     if isinstance(column, np.ndarray):
-        if coded := code_integers(column, lambda values: values):
-            return coded
-    elif (plain := _integers(column)) is not None and (
-        coded := code_integers(plain, lambda values: pd.array(values, dtype=dtype))
-    ):
-        return coded
+        if dtype.kind in "biu":
+            return code_integers(column, np.asarray, np.asarray)
+    elif isinstance(dtype, pd.CategoricalDtype):
+        return _code_categories(column.codes, dtype)
+    elif (as_array := _as_integers(column)) and not column.isna().any():
+        return code_integers(column, as_array, lambda values: pd.array(values, dtype=dtype))
 
     codes, distinct = _factorize(column)
     order = _sort_order(distinct)
     if dtype.kind == "f":  # Nullable floats can hold a NaN that pandas does not call missing.
         order = order[~np.isnan(numbers(distinct))[order]]
-    ranks = np.full(len(distinct) + 1, len(order))
+    ranks = np.full(len(distinct) + 1, len(order))  # A null's code of -1 takes the last.
     ranks[order] = np.arange(len(order))
     order = np.append(order, -1)
-    return code_by_rank(codes, ranks, lambda used: take(distinct, order[used]))
-
-
-def _integers(column: Column) -> Array | None:
-    """The integers that an extension array without nulls is made of."""
-    is_integer = column.dtype.kind in "iu"
-    if not (is_integer or isinstance(column, pd.arrays.DatetimeArray)) or column.isna().any():
-        return None
-    return np.asarray(
-        column.to_numpy(column.dtype.numpy_dtype) if is_integer else column.view("i8")
+    return Coded(
+        len(order), lambda block: ranks.take(codes[block]), lambda used: [take(distinct, order[used])]
     )
+
+
+def _code_categories(codes: Array, dtype: Any) -> Coded:
+    null = len(dtype.categories)
+    if len(codes) and codes.min() < 0:
+        codes = np.where(codes < 0, codes.dtype.type(null), codes)
+    return Coded(
+        null + 1,
+        lambda block: codes[block].astype(np.intp),
+        lambda used: [pd.Categorical.from_codes(np.where(used == null, -1, used), dtype=dtype)],
+    )
+
+
+def _as_integers(column: Column) -> Callable[[Column], Array] | None:
+    """What gives the integers that this kind of extension array is made of."""
+    if isinstance(column, pd.arrays.DatetimeArray):
+        return lambda times: times.view("i8")
+    if column.dtype.kind in "iu":
+        return lambda values: values.to_numpy(values.dtype.numpy_dtype)
+    return None
 
 
 def _factorize(column: Column) -> tuple[Array, Column]:
@@ -175,15 +180,16 @@ def _mixed_order(value: Any) -> tuple[str, Any]:
     return ("", value) if types.is_number(value) else (type(value).__name__, str(value))
 
 
-def changes(column: Column) -> Array | None:
-    """Whether each row differs from the one before; None where that is as slow as coding."""
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        column = column.codes
-    elif types.is_object_dtype(dtype) or getattr(dtype, "storage", None) == "python":
-        return None
-    differs = column[1:] != column[:-1]
-    return differs if isinstance(differs, np.ndarray) else differs.to_numpy(bool, na_value=True)
+def compares_quickly(column: Column) -> bool:
+    return not types.is_object_dtype(column.dtype) and getattr(column.dtype, "storage", "") != "python"
+
+
+def differences(a: Column, b: Column) -> Array:
+    """A null may be said to differ from another."""
+    differs = a.codes != b.codes if isinstance(a.dtype, pd.CategoricalDtype) else a != b
+    return np.flatnonzero(
+        differs if isinstance(differs, np.ndarray) else differs.to_numpy(bool, na_value=True)
+    )
 
 
 def take(column: Column, rows: Array) -> Column:

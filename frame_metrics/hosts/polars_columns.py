@@ -7,16 +7,14 @@ import numpy as np
 import polars as pl
 
 from frame_metrics.engines.blocks import blocks
-from frame_metrics.engines.grouping import Coded, code_by_rank
+from frame_metrics.engines.grouping import Coded
 from frame_metrics.engines.integer_keys import code_integers
+from frame_metrics.engines.sampling import KeyKind, code_by_sample
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
 
 _NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 _MADE_OF_INTEGERS = (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Datetime)
-# Below this, a dict codes text in less time than polars takes to plan its queries.
-FEWEST_HASHED_ROWS = 1 << 14
-_SAMPLE_STEP = 31
 
 
 def column(values: Array) -> Column:
@@ -24,7 +22,7 @@ def column(values: Array) -> Column:
 
 
 def texts(labels: Sequence[Hashable], codes: Array) -> Column:
-    return pl.Series("", labels, pl.String)[codes]
+    return pl.Series("", labels, pl.String)[pl.Series("", codes.astype(np.uint32))]
 
 
 def nullable_integers(values: Array) -> Column:
@@ -71,77 +69,57 @@ def times(column: Column, local: bool = False) -> Array:
     return np.asarray(column.to_numpy())
 
 
-def _code_in_numpy(column: pl.Series) -> Coded | None:
-    dtype = column.dtype
-    if dtype in (pl.Categorical, pl.Enum):
-        return _code_by_example(column, column.to_physical())
-    if column.has_nulls() or dtype not in _MADE_OF_INTEGERS:
-        return None
-    physical = column.to_physical() if dtype.is_temporal() else column
-    return code_integers(physical.to_numpy(), lambda values: pl.Series("", values, dtype))
-
-
-def _code_by_example(column: pl.Series, physical: Any) -> Coded:
-    """From small integers in any order: a row is found for each, and polars sorts those rows."""
-    size = (physical.max() or 0) + 1
-    if physical.has_nulls():
-        physical, size = physical.cast(pl.UInt32).fill_null(size), size + 1
-    codes, example = physical.to_numpy(), np.full(size, -1)
-    for block in blocks(len(codes)):
-        example[codes[block]] = np.arange(block.start, block.stop)
-        if size <= block.stop - block.start and example.min() >= 0:
-            break
-    present = np.flatnonzero(example >= 0)
-    present = present[column[example[present]].arg_sort(nulls_last=True).to_numpy()]
-    ranks = np.zeros(size, np.intp)
-    ranks[present] = np.arange(len(present))
-    return code_by_rank(codes, ranks, lambda used: column[example[present[used]]])
-
-
 def code(column: Column) -> Coded:
-    if coded := _code_in_numpy(column):
-        return coded
-    if column.dtype == pl.Object:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return _code_categories(column)
+    if isinstance(dtype, _MADE_OF_INTEGERS) and not column.has_nulls():
+        physical = column.to_physical() if dtype.is_temporal() else column
+        return code_integers(physical, pl.Series.to_numpy, lambda own: pl.Series("", own, dtype))
+    if isinstance(dtype, pl.Object):
         raise TypeError("polars cannot compare Python objects")
-    if column.dtype == pl.String:
-        return _code_text(column)
-    rows = (column.fill_nan(None) if column.dtype.is_float() else column).to_frame("key")
-    numbered = rows.lazy().unique().drop_nulls().with_row_index("code")
-    coding = rows.lazy().join(numbered, on="key", how="left", maintain_order="left").select("code")
-    return _code_by_example(rows.to_series(), coding.collect(engine="streaming").to_series())
+    if dtype.is_float():
+        column = column.fill_nan(None)
+    hashable = KeyKind(lambda keys: keys.hash().to_numpy(), take, differences)
+    coded = None if dtype.is_nested() else code_by_sample(column, hashable, code)
+    return coded or _code_by_sorting(column)
 
 
-def _code_text(column: pl.Series) -> Coded:
-    if len(column) < FEWEST_HASHED_ROWS:
-        values = column.to_list()
-        labels = [*sorted(set(values) - {None}), None]
-        slot_of = {label: i for i, label in enumerate(labels)}
-        slots = np.fromiter(map(slot_of.__getitem__, values), np.intp, len(values))
-        return Coded(len(labels), slots.__getitem__, lambda used: [texts(labels, used)])
-    # Hashing gains nothing on values that hardly repeat, such as the heads of runs.
-    if len(column) < 1 << 20 and column[:2000].n_unique() > 1980:
-        return _code_by_example(column, column.rank("dense"))
-
-    def hashed(values: pl.Series, known: pl.Series) -> pl.Series:
-        codes = pl.first().cast(pl.Enum(known.drop_nulls()), strict=False).to_physical()
-        query = values.to_frame().lazy().select(codes.cast(pl.UInt32))
-        return query.collect(engine="streaming").to_series()
-
-    # A sample has most values, which spares a pass over all the rows to list them.
-    known = column.gather_every(_SAMPLE_STEP).unique()
-    codes = hashed(column, known)
-    if codes.null_count() > column.null_count():
-        missed = codes.is_null()
-        others = column.filter(missed)
-        codes = codes.scatter(missed.arg_true(), hashed(others, others.unique()) + len(known))
-    return _code_by_example(column, codes)
+def _null_last(codes: Any) -> tuple[Array, int]:
+    """Small integers, with the next one for null, and how many that may make."""
+    size = (codes.max() or 0) + 1
+    if codes.has_nulls():
+        codes, size = codes.cast(pl.UInt32).fill_null(size), size + 1
+    return codes.to_numpy(), size
 
 
-def changes(column: Column) -> Array | None:
-    """Whether each row differs from the one before."""
-    if column.dtype == pl.Object:
-        return None
-    return np.asarray(column[1:].ne_missing(column[:-1]).to_numpy())
+def _code_by_sorting(column: pl.Series) -> Coded:
+    ranks, size = _null_last(column.rank("dense"))
+    slots, examples = ranks.astype(np.intp), np.empty(size, np.uint32)
+    examples[slots] = np.arange(len(slots))
+    return Coded(size, slots.__getitem__, lambda used: [column[examples[used]]])
+
+
+def _code_categories(column: pl.Series) -> Coded:
+    """Their integers are in any order, so a row is found for each and those rows are sorted."""
+    codes, size = _null_last(column.to_physical())
+    examples = np.full(size, -1)
+    for block in blocks(len(codes)):
+        examples[codes[block]] = np.arange(block.start, block.stop)
+        if size <= block.stop - block.start and examples.min() >= 0:
+            break
+    present = np.flatnonzero(examples >= 0)
+    coded = _code_by_sorting(column[examples[present]])
+    examples[present] = np.arange(len(present))
+    return coded.spread(examples, len(present)).spread(codes, size) if len(present) else coded
+
+
+def compares_quickly(column: Column) -> bool:
+    return not isinstance(column.dtype, pl.Object)
+
+
+def differences(a: Column, b: Column) -> Array:
+    return np.asarray(a.ne_missing(b).arg_true().to_numpy(), np.intp)
 
 
 def take(column: Column, rows: Array) -> Column:

@@ -7,7 +7,6 @@ import polars as pl
 
 from frame_metrics import problems
 from frame_metrics.cells import Cells
-from frame_metrics.engines.grouping import comes_in_runs
 from frame_metrics.engines.in_memory import FrameSource
 from frame_metrics.hosts import polars_columns, polars_query
 from frame_metrics.hosts.polars_columns import describe_dtype
@@ -16,7 +15,9 @@ from frame_metrics.terms import Term
 
 FRAME_TYPES = (pl.DataFrame, pl.LazyFrame)
 
-# A query hashes text while it aggregates. Coding first pays on few rows or many statistics.
+# A query spends about three times NumPy's processor time, but spreads it over every core.
+FEWEST_QUERY_THREADS = 5
+FEWEST_QUERY_ROWS = 1 << 19
 _MOST_QUERY_STATISTICS = 12
 
 
@@ -113,7 +114,7 @@ class PolarsSource(FrameSource):
 
     def reduce(self, keys: Keys, statistics: Sequence[Term]) -> Cells:
         if self._use_query is None:  # Decided once, as a lookup stays with its engine.
-            self._use_query = self._query_is_faster(keys, statistics)
+            self._use_query = self._query_is_faster(statistics)
         if not self._use_query:
             return super().reduce(keys, statistics)
         names, values, lookups = self.query_inputs(keys, statistics)
@@ -129,17 +130,12 @@ class PolarsSource(FrameSource):
         size = len(labels[0]) if keys else 1
         return Cells(self.host, dict(zip(keys, labels, strict=True)), size, results)
 
-    def _query_is_faster(self, keys: Keys, statistics: Sequence[Term]) -> bool:
-        if (
-            self.rows < polars_columns.FEWEST_HASHED_ROWS
-            or len(statistics) > _MOST_QUERY_STATISTICS
-        ):
-            return False
-        if any(statistic.op == "quantile" for statistic in statistics):
-            return False
-        return any(
-            column.dtype == pl.String and not comes_in_runs(self.host, column)
-            for column in map(self.key_column, keys)
+    def _query_is_faster(self, statistics: Sequence[Term]) -> bool:
+        return (
+            self.rows >= FEWEST_QUERY_ROWS
+            and pl.thread_pool_size() >= FEWEST_QUERY_THREADS
+            and len(statistics) <= _MOST_QUERY_STATISTICS
+            and all(statistic.op != "quantile" for statistic in statistics)
         )
 
     def _select(self, keys: dict[Key, str], values: dict[str, Values]) -> pl.LazyFrame:
