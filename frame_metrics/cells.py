@@ -28,7 +28,7 @@ class Cells:
         if values is None:
             evaluator = Evaluator([formula])
             evaluator.start(self.statistics.__getitem__, self.size)
-            values = evaluator.next(np.empty(self.size))
+            values = evaluator.next()
         return values
 
     def labels(self) -> list[tuple[Any, ...]]:

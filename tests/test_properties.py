@@ -104,7 +104,6 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         mock.patch.object(pandas_columns, "_HASHED_ROWS", 5),
         mock.patch.object(integer_keys, "_FIRST_ROWS", 2),
         mock.patch.object(sampling, "FIRST_SAMPLE_ROWS", 1),
-        mock.patch.object(accumulation, "FEWEST_SORTED_SUMS", data.draw(st.sampled_from([0, 99]))),
     ):
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
         table = eager.eval(as_data(rows), by=["k", "j"], **options)

@@ -7,17 +7,17 @@ is time that a second thread spends waiting, so the loop over that list does not
 import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from frame_metrics.source import Array
-from frame_metrics.terms import CONDITIONS, LOGIC, UFUNCS, Term, node
+from frame_metrics.terms import CONDITIONS, TRUE, UFUNCS, Term, is_condition, node
 
 _ARITHMETIC = {*UFUNCS, "where"} - CONDITIONS
-# The first two registers hold what reads a leaf, and where the current result goes.
-_READ, _OUT = 0, 1
+# The register of what reads a leaf.
+_READ = 0
 
 
 class Hits:
@@ -55,13 +55,13 @@ class Evaluator:
         self._registers[_READ] = read
         self._stages = iter(self._program.stages)
 
-    def next(self, out: Array | None = None) -> Any:
-        """The next term's value: numbers in `out`, and a condition as `Hits` or a bool."""
+    def next(self) -> Any:
+        """The next term's value: `Hits`, a bool, or an array that later terms may overwrite."""
         registers = self._registers
-        registers[_OUT] = out
-        for call, operands, result in next(self._stages):
-            registers[result] = call(*operands(registers))
-        return registers[_OUT]
+        steps, result = next(self._stages)
+        for call, operands, register in steps:
+            registers[register] = call(*operands(registers))
+        return registers[result]
 
 
 class _Step(NamedTuple):
@@ -74,27 +74,27 @@ class _Program:
     """A register is reused as soon as its term is spent, which keeps the buffers in cache."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
-        self.registers: list[Any] = [None, None]
+        self.registers: list[Any] = [None]
         self.buffers: list[int] = []
-        self.stages: list[list[_Step]] = []
+        # For each term, the steps to it and the register that then has it.
+        self.stages: list[tuple[list[_Step], int]] = []
         self._uses: Counter[Term] = Counter()
         self._held: dict[Term, int] = {}
         self._free: dict[bool, list[int]] = {True: [], False: []}
+        # A constant is spread over the rows.
+        terms = [
+            node("where", TRUE, term, term) if term.op == "constant" and not is_condition(term) else term
+            for term in terms
+        ]
         pending = list(terms)
         while pending:
             self._uses[term := pending.pop()] += 1
             if self._uses[term] == 1:
                 pending += _operands(term)
         for term in terms:
-            self.stages.append([])
-            self._write(term, _OUT)
-
-    def _write(self, term: Term, out: int) -> None:
-        if term.op in _ARITHMETIC and term not in self._held and self._uses[term] == 1:
-            self._compute(term, out)
-        else:
-            is_condition = term.op in CONDITIONS or isinstance(term.value, bool)
-            self._add(_first if is_condition else _copy, [self._hold(term), out], out)
+            self._steps: list[_Step] = []
+            result = self._hold(term)
+            self.stages.append((self._steps, result))
             self._spend(term)
 
     def _hold(self, term: Term) -> int:
@@ -110,28 +110,23 @@ class _Program:
             if not self._uses[term] and term.op != "constant":
                 self._free[term.op in _ARITHMETIC].append(self._held[term])
 
-    def _compute(self, term: Term, out: int | None = None) -> int:
+    def _compute(self, term: Term) -> int:
         operands = _operands(term)
-        if term.op == "where":
-            # Patching rows beats np.where, whose branch per row the processor keeps mispredicting.
-            condition, patch, base = operands
-            inputs = [self._hold(condition), self._hold(patch)]
-            out = out or self._register(term)
-            self._write(base, out)
-            self._spend(condition, patch)
-        else:
-            inputs = [self._hold(operand) for operand in operands] or [_READ, self._new(term)]
-            self._spend(*operands)
-            out = out or self._register(term)
+        inputs = [self._hold(operand) for operand in operands] or [_READ, self._new(term)]
+        # A result may overwrite its operands, except what "where" still has to patch in.
+        unspent = operands[:2] if term.op == "where" else ()
+        self._spend(*operands[len(unspent) :])
+        result = self._register(term)
+        self._spend(*unspent)
         if term.op in _ARITHMETIC:
-            inputs.append(out)
-        self._add(_CALLS.get(term.op, operator.call), inputs, out)
-        return out
+            inputs.append(result)
+        self._add(_CALLS.get(term.op, operator.call), inputs, result)
+        return result
 
     def _add(self, call: Callable[..., Any], inputs: list[int], result: int) -> None:
         one = slice(inputs[0], inputs[0] + 1)
         operands = operator.itemgetter(*inputs) if inputs[1:] else operator.itemgetter(one)
-        self.stages[-1].append(_Step(call, operands, result))
+        self._steps.append(_Step(call, operands, result))
 
     def _register(self, term: Term) -> int:
         is_buffer = term.op in _ARITHMETIC
@@ -155,20 +150,12 @@ def _operands(term: Term) -> tuple[Term, ...]:
     return term.args if term.op in _CALLS else ()
 
 
-def _first(value: Any, _: Any) -> Any:
-    return value
-
-
-def _copy(values: Any, out: Array) -> Array:
-    out[:] = values
-    return out
-
-
-def _patch(holds: Hits | bool, patch: Any, out: Array) -> Array:
+def _where(holds: Hits | bool, patch: Any, rest: Any, out: Array) -> Array:
+    """Patching rows beats np.where, whose branch per row the processor keeps mispredicting."""
+    if holds is True or rest is not out:
+        out[:] = patch if holds is True else rest
     if isinstance(holds, Hits):
         out[holds.rows] = patch.take(holds.rows) if isinstance(patch, np.ndarray) else patch
-    elif holds:
-        out[:] = patch
     return out
 
 
@@ -192,7 +179,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "and": partial(_join, True, np.logical_and),
     "or": partial(_join, False, np.logical_or),
     "not": lambda holds: Hits(~holds.mask) if isinstance(holds, Hits) else not holds,
-    "where": _patch,
+    "where": _where,
     # These two take `out` only by name.
     "least": lambda a, b, out: np.minimum(a, b, out=out),
     "greatest": lambda a, b, out: np.maximum(a, b, out=out),

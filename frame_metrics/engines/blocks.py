@@ -9,13 +9,13 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-BLOCK_ROWS = 1 << 17
+BLOCK_ROWS = 3 << 16
 FEWEST_THREADED_ROWS = 1 << 19
 
 
-def blocks(stop: int, start: int = 0) -> Iterator[slice]:
+def blocks(stop: int, start: int = 0, fewest_rows: int = 0) -> Iterator[slice]:
     # On few rows, touching a full block's scratch memory would cost more than the arithmetic.
-    rows = min(BLOCK_ROWS, max((stop - start) // 4, 1 << 15))
+    rows = max(min(BLOCK_ROWS, max((stop - start) // 4, 1 << 15)), fewest_rows)
     return (slice(i, min(i + rows, stop)) for i in range(start, stop, rows))
 
 

@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from frame_metrics.engines.arithmetic import Hits
 from frame_metrics.engines.blocks import blocks, in_parts
 from frame_metrics.source import Array, Column, Host
 
@@ -40,31 +41,31 @@ class Placement:
             values = ufunc.reduceat(values, self.starts)
         ufunc.at(totals, self.slots, values)
 
-    def count(self, totals: Array, rows: Array) -> None:
-        """Add 1 for each of these rows, which are in order."""
-        if self.starts is None:
-            np.add.at(totals, self.slots.take(rows), 1.0)
+    def add(self, totals: Array, values: Array | None) -> None:
+        """Add each row's value, or 1, to its slot's total."""
+        if self.starts is None and len(totals) <= 4 * self.rows:
+            # Unlike `add.at`, this lets other threads run, but it passes over every slot.
+            totals += np.bincount(self.slots, values, len(totals))
+        elif values is not None:
+            self.fold(np.add, totals, values)
         else:
-            np.add.at(totals, self.slots, _gaps(rows.searchsorted(self.starts), len(rows), float))
+            np.add.at(totals, self.slots, 1.0 if self.starts is None else self._lengths(float))
 
-    def sorted(self, size: int) -> tuple[Array, "Placement"]:
-        """An order that puts the rows in runs, and their placement in that order."""
-        slots = self.slots.astype(np.min_scalar_type(size))
-        order = slots.argsort(kind="stable")
-        slots = slots.take(order)
-        starts = np.append(0, np.flatnonzero(slots[1:] != slots[:-1]) + 1)
-        return order, Placement(self.rows, slots[starts].astype(np.intp), starts)
+    def count(self, totals: Array, holds: Hits | bool) -> None:
+        if holds is True:
+            self.add(totals, None)
+        elif holds and self.starts is None:
+            Placement(len(holds.rows), self.slots.take(holds.rows)).add(totals, None)
+        elif holds:
+            starts = holds.rows.searchsorted(self.starts)
+            Placement(len(holds.rows), self.slots, starts).add(totals, None)
 
     def row_slots(self) -> Array:
-        if self.starts is None:
-            return self.slots
-        return self.slots.repeat(_gaps(self.starts, self.rows, np.intp))
+        return self.slots if self.starts is None else self.slots.repeat(self._lengths(np.intp))
 
-
-def _gaps(starts: Array, stop: int, dtype: type) -> Array:
-    gaps = np.empty(len(starts), dtype)
-    gaps[:-1], gaps[-1] = starts[1:] - starts[:-1], stop - starts[-1]
-    return gaps
+    def _lengths(self, dtype: type) -> Array:
+        assert self.starts is not None
+        return np.diff(np.append(self.starts, self.rows)).astype(dtype)
 
 
 @dataclass(frozen=True)

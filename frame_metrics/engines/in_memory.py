@@ -93,7 +93,7 @@ class MemoryRows(Rows):
         for block in blocks(self.rows):
             evaluator.start(partial(read, block), block.stop - block.start)
             for result in results:
-                evaluator.next(result[block])
+                result[block] = evaluator.next()
         return results
 
     def _reader(self) -> Reader:

@@ -30,12 +30,9 @@ def code_integers(
         low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
         return _code_sparse(as_array(column), as_column)
-    if 0 <= low <= high // 8:
-        low = 0  # A few idle slots cost less than a subtraction per row.
 
     def slots(block: slice) -> Array:
-        part = as_array(column[block]).astype(np.intp, copy=False)
-        return part - low if low else part
+        return np.asarray(np.subtract(as_array(column[block]), low, dtype=np.intp, casting="unsafe"))
 
     return Coded(high - low + 1, slots, lambda used: [as_column((used + low).astype(first.dtype))])
 
