@@ -27,6 +27,10 @@ def level_name(key_names: Iterable[Hashable]) -> str:
     return "/".join(map(str, key_names)) or "total"
 
 
+def _interleave(lines: Sequence[Array]) -> Array:
+    return np.stack(lines, axis=1).ravel() if lines[1:] else lines[0]
+
+
 class Table:
     """Collects each level's lines. The names of its columns are checked before any work."""
 
@@ -63,19 +67,14 @@ class Table:
             columns = {name: host.take(column, rows) for name, column in columns.items()}
 
         def cycle(labels: Sequence[Hashable], each: int) -> Column:
-            once = np.arange(lines_per_cell) // each % len(labels)
-            return host.texts(labels, np.tile(once, sum(sizes)))
+            once = [i // each % len(labels) for i in range(lines_per_cell)]
+            return host.texts(labels, np.full((sum(sizes), len(once)), once).ravel())
 
         if self._models is not None:
             columns["model"] = cycle(self._models, len(metrics) or 1)
         for name in self._parts[0][2][0]:
             if metrics and name == "value":
                 columns["metric"] = cycle(metrics, 1)
-            values = np.empty((sum(sizes), lines_per_cell), self._parts[0][2][0][name].dtype)
-            start = 0
-            for _, cells, lines in self._parts:
-                for i, line in enumerate(lines):
-                    values[start : start + cells.size, i] = line[name]
-                start += cells.size
-            columns[name] = host.column(values.ravel())
+            parts = [_interleave([line[name] for line in own]) for _, _, own in self._parts]
+            columns[name] = host.column(np.concatenate(parts) if parts[1:] else parts[0])
         return columns

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import frame_metrics as fm
 from frame_metrics.engines import accumulation, blocks, grouping, integer_keys, sampling
-from frame_metrics.hosts import pandas_columns, polars_frames
+from frame_metrics.hosts import pandas_columns, polars_columns, polars_frames
 
 values = st.one_of(
     st.none(),
@@ -103,7 +103,8 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         mock.patch.object(accumulation, "LONGEST_SUM", 2),
         mock.patch.object(pandas_columns, "_HASHED_ROWS", 5),
         mock.patch.object(integer_keys, "_FIRST_ROWS", 2),
-        mock.patch.object(sampling, "FIRST_SAMPLE_ROWS", 1),
+        mock.patch.object(sampling, "FEWEST_SAMPLE_ROWS", 1),
+        mock.patch.multiple(polars_columns, FEWEST_SORTED_TEXTS=0, _SHORT_ROWS=4),
     ):
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
         table = eager.eval(as_data(rows), by=["k", "j"], **options)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frame_metrics.engines.blocks import blocks, in_parts
+from frame_metrics.engines.blocks import BLOCK_ROWS, blocks, in_parts
 from frame_metrics.engines.grouping import Coded
 from frame_metrics.source import Array, Column
 
-FIRST_SAMPLE_ROWS = 1 << 11
+FEWEST_SAMPLE_ROWS = 1 << 11
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
@@ -50,7 +50,7 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Coded
 
     def code_part(part: slice) -> list[Array]:
         misses = []
-        for block in blocks(part.stop, part.start):
+        for block in blocks(part.stop, part.start, BLOCK_ROWS):
             keys = column[block]
             found = table.take(buckets(kind.hashes(keys)), out=codes[block], mode="clip")
             misses.append(block.start + kind.differences(kind.take(known, found), keys))
@@ -67,7 +67,8 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Coded
 
 def _sample(column: Column, kind: KeyKind) -> tuple[Array, Array, int] | None:
     """Rows that have most rows' keys among them, their hashes, and how many of those differ."""
-    rows, size = len(column), FIRST_SAMPLE_ROWS
+    rows = len(column)
+    size = max(min(rows // 16, 1 << 15), FEWEST_SAMPLE_ROWS)
     while 4 * size <= rows:
         # Unevenly spaced, as keys often repeat with a period.
         step = rows // size

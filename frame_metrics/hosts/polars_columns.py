@@ -15,6 +15,8 @@ from frame_metrics.source import Array, Column, TimeKind
 
 _NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
 _MADE_OF_INTEGERS = (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Datetime)
+_SHORT_ROWS = 1 << 17
+FEWEST_SORTED_TEXTS = 1 << 12
 
 
 def column(values: Array) -> Column:
@@ -22,7 +24,7 @@ def column(values: Array) -> Column:
 
 
 def texts(labels: Sequence[Hashable], codes: Array) -> Column:
-    return pl.Series("", labels, pl.String)[pl.Series("", codes.astype(np.uint32))]
+    return take(pl.Series("", labels, pl.String), codes.astype(np.uint32))
 
 
 def nullable_integers(values: Array) -> Column:
@@ -78,6 +80,8 @@ def code(column: Column) -> Coded:
         return code_integers(physical, pl.Series.to_numpy, lambda own: pl.Series("", own, dtype))
     if isinstance(dtype, pl.Object):
         raise TypeError("polars cannot compare Python objects")
+    if isinstance(dtype, pl.String) and len(column) < FEWEST_SORTED_TEXTS:
+        return _code_few_texts(column.to_list())
     if dtype.is_float():
         column = column.fill_nan(None)
     hashable = KeyKind(lambda keys: keys.hash().to_numpy(), take, differences)
@@ -97,7 +101,15 @@ def _code_by_sorting(column: pl.Series) -> Coded:
     ranks, size = _null_last(column.rank("dense"))
     slots, examples = ranks.astype(np.intp), np.empty(size, np.uint32)
     examples[slots] = np.arange(len(slots))
-    return Coded(size, slots.__getitem__, lambda used: [column[examples[used]]])
+    return Coded(size, slots.__getitem__, lambda used: [take(column, examples[used])])
+
+
+def _code_few_texts(values: list[Any]) -> Coded:
+    """A dict does this in less time than polars takes to start a query."""
+    labels = [*sorted(set(values) - {None}), None]
+    slot_of = {label: i for i, label in enumerate(labels)}
+    slots = np.fromiter(map(slot_of.__getitem__, values), np.intp, len(values))
+    return Coded(len(labels), slots.__getitem__, lambda used: [texts(labels, used)])
 
 
 def _code_categories(column: pl.Series) -> Coded:
@@ -119,11 +131,15 @@ def compares_quickly(column: Column) -> bool:
 
 
 def differences(a: Column, b: Column) -> Array:
-    return np.asarray(a.ne_missing(b).arg_true().to_numpy(), np.intp)
+    # Both `ne_missing` and `arg_true` run as queries, whose start would outlast a short column.
+    differs = a.ne_missing(b) if a.has_nulls() or b.has_nulls() else a != b
+    if len(differs) < _SHORT_ROWS:
+        return np.flatnonzero(differs.to_numpy())
+    return np.asarray(differs.arg_true().to_numpy(), np.intp)
 
 
 def take(column: Column, rows: Array) -> Column:
-    return column[rows]
+    return column[pl.Series("", rows) if rows.dtype == np.uint32 else rows]  # That skips checks.
 
 
 def stack(parts: Sequence[Column | int]) -> Column:

@@ -7,13 +7,14 @@ import polars as pl
 
 from frame_metrics import catalogue
 from frame_metrics.binding import bind_model, read_models
-from frame_metrics.hosts.polars_query import translator
+from frame_metrics.hosts.polars_query import constant, nan_to_null, translator
 from frame_metrics.metric import Metric
 from frame_metrics.refusals import Refusal, refusals
 from frame_metrics.request import Missing, Options, Zeros, find_metric
-from frame_metrics.terms import ONE, node
+from frame_metrics.terms import ONE, ZERO, node
 
 EXPRESSION_TYPE = pl.Expr
+_Y, _P, _W = (node("column", value=i) for i in range(3))
 
 
 def _as_float(argument: str, column: str | pl.Expr) -> pl.Expr:
@@ -25,7 +26,7 @@ def _as_float(argument: str, column: str | pl.Expr) -> pl.Expr:
         is_pattern = column == "*" or (column.startswith("^") and column.endswith("$"))
         column = pl.col(f"^{pl.escape_regex(column)}$" if is_pattern else column)
     # A cast would quietly turn text and dates into numbers, and adding refuses them.
-    return (column + pl.lit(0.0, pl.Float64)).cast(pl.Float64)
+    return (column + constant(ZERO)).cast(pl.Float64)
 
 
 def _refuse(count: pl.Expr, refusal: Refusal) -> pl.Expr:
@@ -70,16 +71,17 @@ class ExprMetrics:
             actual=names[0], metrics=(metric,), weights=None if weights is None else names[2],
             zeros=zeros, zero_tol=zero_tol, missing=missing, percent=percent,
         )  # fmt: skip
-        y, p, w = (node("column", value=i) for i in range(3))
-        [model] = read_models(y, ((p,),), ONE if weights is None else w, False)
+        [model] = read_models(_Y, ((_P,),), ONE if weights is None else _W, False)
         line = bind_model(model, options.metrics, zeros, zero_tol)
         if missing == "propagate":
             line = line.undefined_if_missing()
         translate = translator(columns)
-        result = translate(line.scores[0].value * metric.factor(percent))
+        result = translate(line.scores[0].value)
+        if (factor := metric.factor(percent)) != 1:
+            result *= factor
         for count, refusal in refusals(options, names[1:2]).items():
             result += _refuse(translate(line.counts[count]), refusal)
-        return result.fill_nan(None).alias(metric.name)
+        return nan_to_null(result).alias(metric.name)
 
     def huber(self, predicted: str | pl.Expr, delta: float, **options: Any) -> pl.Expr:
         """See `fm.huber`."""

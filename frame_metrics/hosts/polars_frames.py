@@ -31,6 +31,7 @@ class PolarsSource(FrameSource):
         self.is_lazy = isinstance(frame, pl.LazyFrame)
         self._use_query: bool | None = True if self.is_lazy else None
         self._expression_keys: list[tuple[pl.Expr, Keys]] = []
+        self._columns: dict[int, pl.Series] = {}
         # A lazy frame's checks run on an empty frame with its schema.
         if isinstance(frame, pl.DataFrame):
             self._eager = frame
@@ -67,8 +68,11 @@ class PolarsSource(FrameSource):
         return loaded
 
     def column(self, label: Hashable, argument: str = "") -> Column:
-        # Series methods run as expressions, which would read a name like "^a$" as a pattern.
-        return self._eager.to_series(self.position(argument, label)).alias("")
+        position = self.position(argument, label)
+        if position not in self._columns:
+            # Series methods run as expressions, which would read a name like "^a$" as a pattern.
+            self._columns[position] = self._eager.to_series(position).alias("")
+        return self._columns[position]
 
     def _expression(self, label: Hashable) -> pl.Expr:
         return pl.nth(self.labels.index(label))  # pl.col would read "*" and "^...$" as patterns.
@@ -155,13 +159,14 @@ class PolarsSource(FrameSource):
         column = self._expression(values.label)
         if values.time in ("dates", "zoned times"):
             column = column.dt.epoch("us")
-        return column.cast(pl.Float64)
+        is_float64 = isinstance(self.column(values.label).dtype, pl.Float64)
+        return column if is_float64 else column.cast(pl.Float64)
 
     def with_columns(self, columns: dict[str, Term]) -> Any:
         inputs = [self._values(given) for given in self.inputs if isinstance(given, Values)]
         translate = polars_query.translator(inputs)
         return self.frame.with_columns(
-            translate(term).fill_nan(None).alias(name) for name, term in columns.items()
+            polars_query.nan_to_null(translate(term)).alias(name) for name, term in columns.items()
         )
 
     def filter(self, keep: Array) -> Any:

@@ -13,6 +13,7 @@ from frame_metrics.engines.queries import Translator
 from frame_metrics.source import Array
 from frame_metrics.terms import NAN, ONE, TRUE, ZERO, Term, find, node, rewrite
 
+_NULL = pl.lit(None, pl.Float64)
 _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -29,7 +30,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "lt": operator.lt,
     "le": operator.le,
     "eq": operator.eq,
-    "isnan": lambda values: values.is_nan().fill_null(True),
+    "isnan": lambda values: values.is_nan().fill_null(constant(TRUE)),
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
@@ -37,9 +38,18 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
 }
 
 
+@lru_cache(maxsize=256)
+def constant(term: Term) -> pl.Expr:
+    return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
+
+
+def nan_to_null(values: pl.Expr) -> pl.Expr:
+    return values.replace(constant(NAN), _NULL)  # fill_nan would repeat the whole expression.
+
+
 def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
     if term.op == "constant":
-        return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
+        return constant(term)
     if term.op in ("least", "greatest"):
         a, b = args
         # An expression is a tree, so each repeat of an operand multiplies the time to plan it.
@@ -56,13 +66,16 @@ def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
 
 
 def _on_rows(statistic: Term, args: list[pl.Expr]) -> list[pl.Expr]:
-    """What a statistic reduces: values that are null outside its scope, and any weights."""
+    """What a statistic reduces: its values, blank outside its scope, and any weights."""
     scope, values, *weight = args
     if statistic is stat.ROWS:
         return []
     if statistic.op == "count":
         return [scope if statistic.args[1] is TRUE else scope & values]
-    return [pl.when(scope).then(values), *(pl.when(scope).then(w).otherwise(0.0) for w in weight)]
+    if statistic.op == "sum":  # Adding zeros is faster than skipping nulls.
+        return [pl.when(scope).then(values).otherwise(constant(ZERO))]
+    weights = (pl.when(scope).then(w).otherwise(constant(ZERO)) for w in weight)
+    return [pl.when(scope).then(values), *weights]
 
 
 def _reduce(statistic: Term, columns: list[pl.Expr]) -> pl.Expr:
@@ -71,8 +84,6 @@ def _reduce(statistic: Term, columns: list[pl.Expr]) -> pl.Expr:
     values = columns[0]
     if statistic.op in ("count", "sum"):
         return values.sum().cast(pl.Float64) if statistic.op == "count" else values.sum()
-    if statistic.op == "mean":
-        return values.mean().fill_null(math.nan)
     if statistic.op == "max":
         return values.nan_max().fill_null(-math.inf)
     if statistic.args[2] is ONE and statistic.value == 0.5:
@@ -96,25 +107,10 @@ def _quantile(values: pl.Expr, weights: pl.Expr, level: float) -> pl.Expr:
     return ((low + high) / 2).fill_null(math.nan)
 
 
-def _as_mean(term: Term) -> Term:
-    """An unweighted mean as one reduction, which halves the expression that polars must plan."""
-    if term.op == "div" and term.args[0].op == "sum":
-        scope, values = term.args[0].args
-        rows = stat.count(TRUE, scope)
-        if term.args[1] is rows:
-            return node("mean", scope, values)
-        if values.op == "where" and values.args[1] is ZERO:
-            left_out, _, kept = values.args
-            if term.args[1] is rows - stat.count(left_out, scope):
-                return node("mean", scope & ~left_out, kept)
-    return term
-
-
 @lru_cache(maxsize=1024)
 def _in_one_pass(term: Term) -> Term:
     """An expression can broadcast its group's mean, so a moment needs no second pass."""
-    centred = rewrite(term, lambda t: stat.as_sum(t, stat.mean_for) if t.op == "moment" else t)
-    return rewrite(centred, _as_mean)
+    return rewrite(term, lambda t: stat.as_sum(t, stat.mean_for) if t.op == "moment" else t)
 
 
 def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:

@@ -28,9 +28,10 @@ def ours(frame, keys, models, interface):
     if interface == "polars expressions":
         scores = [pl.col("y").metrics.score(m, n).alias(f"{m}_{n}") for m in models for n in NAMES]
         return frame.lazy().group_by(keys).agg(scores).sort(keys).collect()
+    predicted = models if len(models) > 1 else models[0]
     if interface == "polars lazy":
-        return fm.regr_eval(frame.lazy(), "y", models, keys).collect()
-    return fm.regr_eval(frame, "y", models, keys)
+        return fm.regr_eval(frame.lazy(), "y", predicted, keys).collect()
+    return fm.regr_eval(frame, "y", predicted, keys)
 
 
 def utilsforecast(frame, keys, models):
@@ -132,7 +133,7 @@ def _scores(table, shape, name):
     model = shape.predicted[0]
     if "metric" in table.columns:
         values = table[model].to_numpy()[table["metric"].to_numpy() == name]
-    elif "model" in table.columns:
+    elif name in table.columns:
         values = table[name].to_numpy()[:: shape.models]
     else:
         values = table[f"{model}_{name}"].to_numpy()
