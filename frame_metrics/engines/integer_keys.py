@@ -11,6 +11,8 @@ from frame_metrics.source import Array, Column
 
 _INTEGERS = KeyKind(np.asarray, np.take, lambda a, b: np.flatnonzero(a != b))
 _FIRST_ROWS = 1 << 10
+# Finding the range of fewer takes less time than starting a thread.
+_FEWEST_THREADED_ROWS = 1 << 22
 
 
 def code_integers(
@@ -26,7 +28,8 @@ def code_integers(
         return [int(end) for values in arrays for end in (values.min(), values.max())]
 
     if high - low <= widest and rows > _FIRST_ROWS:
-        ends = [end for part in in_parts(rows, ends_in) for end in part]
+        parts = in_parts(rows, ends_in, split=rows >= _FEWEST_THREADED_ROWS)
+        ends = [end for part in parts for end in part]
         low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
         return _code_sparse(as_array(column), as_column)

@@ -4,6 +4,7 @@ A table holds one sampled key per bucket, and each row is compared with the key 
 Those keys and the few rows that differ make a far shorter column, which is coded in turn.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from frame_metrics.engines.blocks import BLOCK_ROWS, blocks, in_parts
 from frame_metrics.engines.grouping import Coded
 from frame_metrics.source import Array, Column
 
-FEWEST_SAMPLE_ROWS = 1 << 11
+FEWEST_SAMPLE_ROWS = 1 << 12
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
@@ -67,19 +68,18 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Coded
 
 def _sample(column: Column, kind: KeyKind) -> tuple[Array, Array, int] | None:
     """Rows that have most rows' keys among them, their hashes, and how many of those differ."""
-    rows = len(column)
-    size = max(min(rows // 16, 1 << 15), FEWEST_SAMPLE_ROWS)
+    rows, size = len(column), FEWEST_SAMPLE_ROWS
     while 4 * size <= rows:
         # Unevenly spaced, as keys often repeat with a period.
         step = rows // size
         sampled = np.arange(size) * step + np.random.default_rng(0).integers(0, step, size)
         hashes = kind.hashes(kind.take(column, sampled))
-        ordered = np.sort(hashes)
-        changes = ordered[1:] != ordered[:-1]
-        # The share of the sample that is in it once is the share of rows that it misses.
-        missed = np.count_nonzero(changes[1:] & changes[:-1]) / size
-        is_last = size == rows // 4
-        if missed < (0.5 if is_last else 2 * size / rows):
-            return sampled, hashes, int(np.count_nonzero(changes)) + 1
-        size = rows if is_last else min(4 * size, rows // 4)
+        repeats = np.unique(hashes, return_counts=True)[1]
+        # The share of the sample that is in it only once is the share of rows that it misses.
+        missed = np.count_nonzero(repeats == 1) / size
+        if missed * rows <= size or size == rows // 4:
+            return (sampled, hashes, len(repeats)) if missed < 0.5 else None
+        # With equally common keys, this is the size at which one more row spares one miss.
+        keys = min(len(repeats) / max(1 - missed, 1 / size), rows)
+        size = min(max(int(keys * math.log(rows / keys + 1)), 2 * size), rows // 4)
     return None

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from frame_metrics.engines.blocks import in_parts
+from frame_metrics.engines.blocks import blocks, in_parts
 from frame_metrics.engines.grouping import Coded
 from frame_metrics.engines.integer_keys import code_integers
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
 
-_HASHED_ROWS = 1 << 19
+PIECE_ROWS = 1 << 19
 
 
 def unwrap(values: Any) -> Column:
@@ -52,12 +52,29 @@ def is_numeric(column: Column) -> bool:
     return types.is_numeric_dtype(column.dtype) and column.dtype.kind not in "bc"
 
 
+def _is_arrow(column: Column) -> bool:
+    return isinstance(column, pd.arrays.ArrowExtensionArray)
+
+
 def numbers(column: Column) -> Array:
+    if _is_arrow(column) and column.dtype.kind in "iuf" and len(column):
+        return _arrow_numbers(column.__arrow_array__())
     if not isinstance(column, np.ndarray):
         return np.asarray(column.to_numpy(dtype=float, na_value=np.nan))
     if column.dtype.kind == "O":
         column = np.where(pd.isna(column), np.nan, column)
     return np.asarray(column, dtype=float)
+
+
+def _arrow_numbers(chunks: Any) -> Array:
+    """Several times faster than Arrow's own conversion, which branches on every row."""
+    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    array = array.cast("float64", safe=False)
+    values = np.frombuffer(array.buffers()[1], float, len(array), 8 * array.offset)
+    if array.null_count:
+        values = values.copy()
+        values[np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))] = np.nan
+    return values
 
 
 def describe_dtype(dtype: Any) -> str:
@@ -102,10 +119,16 @@ def code(column: Column) -> Coded:
         return _code_categories(column.codes, dtype)
     elif (as_array := _as_integers(column)) and not column.isna().any():
         return code_integers(column, as_array, lambda values: pd.array(values, dtype=dtype))
+    elif _is_arrow(column) and len(column) > PIECE_ROWS:
+        return _code_in_pieces(column)
+    return _code_by_hashing(column)
 
-    codes, distinct = _factorize(column)
+
+def _code_by_hashing(column: Column) -> Coded:
+    codes, distinct = pd.factorize(column, size_hint=1 << 16 if len(column) > 1 << 16 else None)
+    distinct = distinct.astype(column.dtype, copy=False)
     order = _sort_order(distinct)
-    if dtype.kind == "f":  # Nullable floats can hold a NaN that pandas does not call missing.
+    if column.dtype.kind == "f":  # Nullable floats can hold a NaN that pandas does not call missing.
         order = order[~np.isnan(numbers(distinct))[order]]
     ranks = np.full(len(distinct) + 1, len(order))  # A null's code of -1 takes the last.
     ranks[order] = np.arange(len(order))
@@ -135,31 +158,24 @@ def _as_integers(column: Column) -> Callable[[Column], Array] | None:
     return None
 
 
-def _factorize(column: Column) -> tuple[Array, Column]:
-    """Codes, -1 for null, and the distinct values. Arrow hashes without the interpreter's lock."""
+def _code_in_pieces(column: Column) -> Coded:
+    """Arrow hashes without the interpreter's lock, so two threads can share the pieces."""
+    codes = np.empty(len(column), np.uint32)
 
-    def factorize(part: Column) -> tuple[Array, Column]:
-        codes, distinct = pd.factorize(part, size_hint=1 << 16 if len(part) > 1 << 16 else None)
-        return codes, distinct.astype(column.dtype, copy=False)
-
-    if getattr(column.dtype, "storage", None) != "pyarrow" or len(column) < _HASHED_ROWS:
-        return factorize(column)
-    codes: Array = np.empty(len(column), np.int32 if len(column) < 2**31 else np.int64)
-
-    def factorize_pieces(part: slice) -> list[tuple[slice, Column]]:
+    def factorize(part: slice) -> list[tuple[slice, Column]]:
         pieces = []
-        for start in range(part.start, part.stop, _HASHED_ROWS):
-            piece = slice(start, min(start + _HASHED_ROWS, part.stop))
-            codes[piece], distinct = factorize(column[piece])
-            pieces.append((piece, distinct))
+        for piece in blocks(part.stop, part.start, PIECE_ROWS):
+            codes[piece], distinct = column[piece].factorize(use_na_sentinel=False)
+            pieces.append((piece, distinct.astype(column.dtype, copy=False)))
         return pieces
 
-    pieces = [piece for part in in_parts(len(column), factorize_pieces) for piece in part]
-    merged, distinct = factorize(stack([own for _, own in pieces]))
-    for piece, own in pieces:
-        codes[piece] = np.append(merged[: len(own)], -1).astype(codes.dtype).take(codes[piece])
-        merged = merged[len(own) :]
-    return codes, distinct
+    examples, count = [], 0
+    for part in in_parts(len(column), factorize):
+        for piece, distinct in part:
+            codes[piece] += count
+            examples.append(distinct)
+            count += len(distinct)
+    return _code_by_hashing(stack(examples)).spread(codes, count)
 
 
 def _sort_order(distinct: Column) -> Array:
