@@ -167,6 +167,13 @@ def test_a_saved_report_opens_in_a_browser(data, tmp_path, width):
     assert (requests, problems) == ([address], [])
 
 
+@pytest.mark.parametrize(("by", "cells"), [(["total"], 1), (["a/b", "b"], 4)])
+def test_totals_are_told_from_null_keys_whatever_the_keys_are_named(eager, by, cells):
+    frame = eager.frame({key: ["x", "z"] for key in by} | {"y": [1, 2], "p": [2, 2]})
+    html = fm.report(frame, "y", "p", by).html
+    assert (html.count(">All<"), html.count(">(missing)<")) == (cells, 0)
+
+
 def test_any_label_can_be_drawn():
     frame = pd.DataFrame({"model": ["a\x0bb", "c"], "y\x00": [1, 2], "p\x1b": [2, 3]})
     assert r"a\x0bb" in fm.report(frame, "y\x00", "p\x1b", "model").html

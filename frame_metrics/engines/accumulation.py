@@ -108,7 +108,9 @@ class _Totals:
 
     def merge(self, other: "_Totals") -> None:
         self.banked += [other.sums, *other.banked]
-        for counts, more in zip([self.rows, *self.counts], [other.rows, *other.counts], strict=True):
+        for counts, more in zip(
+            [self.rows, *self.counts], [other.rows, *other.counts], strict=True
+        ):
             counts += more
         for maxima, more in zip(self.maxima, other.maxima, strict=True):
             np.maximum(maxima, more, out=maxima)

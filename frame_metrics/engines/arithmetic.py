@@ -83,7 +83,9 @@ class _Program:
         self._free: dict[bool, list[int]] = {True: [], False: []}
         # A constant is spread over the rows.
         terms = [
-            node("where", TRUE, term, term) if term.op == "constant" and not is_condition(term) else term
+            node("where", TRUE, term, term)
+            if term.op == "constant" and not is_condition(term)
+            else term
             for term in terms
         ]
         pending = list(terms)
@@ -169,7 +171,7 @@ def _join(neutral: bool, logic: np.ufunc, a: Any, b: Any) -> Hits | bool:
     if isinstance(a, bool):
         a, b = b, a
     if isinstance(b, bool):
-        return a if b == neutral else b  # type: ignore[no-any-return]
+        return a if b == neutral else b
     return _test(logic, a.mask, b.mask)
 
 

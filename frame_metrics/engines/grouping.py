@@ -54,11 +54,13 @@ class Placement:
     def count(self, totals: Array, holds: Hits | bool) -> None:
         if holds is True:
             self.add(totals, None)
-        elif holds and self.starts is None:
-            Placement(len(holds.rows), self.slots.take(holds.rows)).add(totals, None)
         elif holds:
-            starts = holds.rows.searchsorted(self.starts)
-            Placement(len(holds.rows), self.slots, starts).add(totals, None)
+            self._subset(holds.rows).add(totals, None)
+
+    def _subset(self, rows: Array) -> "Placement":
+        if self.starts is None:
+            return Placement(len(rows), self.slots.take(rows))
+        return Placement(len(rows), self.slots, rows.searchsorted(self.starts))
 
     def row_slots(self) -> Array:
         return self.slots if self.starts is None else self.slots.repeat(self._lengths(np.intp))
@@ -129,7 +131,7 @@ def _run_starts(host: Host, column: Column) -> Array | None:
         changes = host.differences(column[part], column[part.start + 1 : part.stop + 1])
         if len(changes) * _SHORTEST_RUN > part.stop - part.start:
             return None
-        return changes + (part.start + 1)
+        return np.asarray(changes + (part.start + 1))
 
     middle = len(column) // 2
     if (

@@ -35,7 +35,9 @@ def code_integers(
         return _code_sparse(as_array(column), as_column)
 
     def slots(block: slice) -> Array:
-        return np.asarray(np.subtract(as_array(column[block]), low, dtype=np.intp, casting="unsafe"))
+        return np.asarray(
+            np.subtract(as_array(column[block]), low, dtype=np.intp, casting="unsafe")
+        )
 
     return Coded(high - low + 1, slots, lambda used: [as_column((used + low).astype(first.dtype))])
 

@@ -128,13 +128,17 @@ def _code_by_hashing(column: Column) -> Coded:
     codes, distinct = pd.factorize(column, size_hint=1 << 16 if len(column) > 1 << 16 else None)
     distinct = distinct.astype(column.dtype, copy=False)
     order = _sort_order(distinct)
-    if column.dtype.kind == "f":  # Nullable floats can hold a NaN that pandas does not call missing.
+    if (
+        column.dtype.kind == "f"
+    ):  # Nullable floats can hold a NaN that pandas does not call missing.
         order = order[~np.isnan(numbers(distinct))[order]]
     ranks = np.full(len(distinct) + 1, len(order))  # A null's code of -1 takes the last.
     ranks[order] = np.arange(len(order))
     order = np.append(order, -1)
     return Coded(
-        len(order), lambda block: ranks.take(codes[block]), lambda used: [take(distinct, order[used])]
+        len(order),
+        lambda block: ranks.take(codes[block]),
+        lambda used: [take(distinct, order[used])],
     )
 
 
@@ -197,7 +201,9 @@ def _mixed_order(value: Any) -> tuple[str, Any]:
 
 
 def compares_quickly(column: Column) -> bool:
-    return not types.is_object_dtype(column.dtype) and getattr(column.dtype, "storage", "") != "python"
+    return (
+        not types.is_object_dtype(column.dtype) and getattr(column.dtype, "storage", "") != "python"
+    )
 
 
 def differences(a: Column, b: Column) -> Array:
@@ -218,8 +224,11 @@ def take(column: Column, rows: Array) -> Column:
 def stack(parts: Sequence[Column | int]) -> Column:
     """The columns end to end, where an integer stands for that many nulls."""
     columns = [part for part in parts if not isinstance(part, int)]
+    # Each of Dask's partitions can have categories of its own.
+    if isinstance(columns[0], pd.Categorical) and any(c.dtype != columns[0].dtype for c in columns):
+        columns = [types.union_categoricals(columns, sort_categories=True, ignore_order=True)]
     joined = unwrap(pd.concat([_series(part) for part in columns], ignore_index=True))
-    if len(columns) == len(parts):
+    if not any(isinstance(part, int) for part in parts):
         return joined
     if isinstance(joined, np.ndarray) and joined.dtype.kind in "biu":
         joined = pd.array(joined)

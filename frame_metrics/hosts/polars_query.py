@@ -14,6 +14,17 @@ from frame_metrics.source import Array
 from frame_metrics.terms import NAN, ONE, TRUE, ZERO, Term, find, node, rewrite
 
 _NULL = pl.lit(None, pl.Float64)
+
+
+@lru_cache(maxsize=256)
+def constant(term: Term) -> pl.Expr:
+    return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
+
+
+def nan_to_null(values: pl.Expr) -> pl.Expr:
+    return values.replace(constant(NAN), _NULL)  # fill_nan would repeat the whole expression.
+
+
 _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -36,15 +47,6 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "not": operator.invert,
     "where": lambda condition, then, otherwise: pl.when(condition).then(then).otherwise(otherwise),
 }
-
-
-@lru_cache(maxsize=256)
-def constant(term: Term) -> pl.Expr:
-    return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
-
-
-def nan_to_null(values: pl.Expr) -> pl.Expr:
-    return values.replace(constant(NAN), _NULL)  # fill_nan would repeat the whole expression.
 
 
 def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
@@ -142,11 +144,8 @@ def aggregate(
     terms = tuple(dict.fromkeys((stat.ROWS, *statistics)))
     on_rows, aggregations = _plan(terms)
     rows = rows.with_columns(on_rows)
-    query = (
-        rows.group_by(keys).agg(aggregations).sort(keys, nulls_last=True)
-        if keys
-        else rows.select(aggregations)
-    )
-    columns = query.collect(engine="streaming").get_columns()
+    query = rows.group_by(keys).agg(aggregations) if keys else rows.select(aggregations)
+    cells = query.collect(engine="streaming")
+    columns = (cells.sort(keys, nulls_last=True) if keys else cells).get_columns()
     values = (np.asarray(column.to_numpy()) for column in columns[len(keys) :])
     return columns[: len(keys)], dict(zip(terms, values, strict=True))

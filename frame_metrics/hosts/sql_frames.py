@@ -11,7 +11,7 @@ from frame_metrics import problems
 from frame_metrics.cells import Cells
 from frame_metrics.engines import sql
 from frame_metrics.hosts import pandas_columns
-from frame_metrics.source import Keys, Source, TimeKind, Values
+from frame_metrics.source import Column, Key, Keys, Source, TimeKind, Values
 from frame_metrics.statistics import ROWS
 from frame_metrics.terms import Term
 
@@ -25,6 +25,13 @@ def _nullable(dtype: Any) -> Any:
     if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
         return pd.array(pa.array([], dtype).to_numpy(zero_copy_only=False)).dtype
     return None
+
+
+def _in_pandas(key: Key, labels: Any) -> Column:
+    try:
+        return pandas_columns.unwrap(labels.to_pandas(types_mapper=_nullable))
+    except ValueError as error:  # DuckDB has infinite dates.
+        raise problems.not_a_key(key.name, f"pandas cannot hold a value ({error})") from error
 
 
 class SqlSource(Source):
@@ -91,9 +98,6 @@ class SqlSource(Source):
                 table,
             )
         table = self.fetch(self.select(sql.aggregation([names[k] for k in keys], terms), rows))
-        labels = {
-            key: pandas_columns.unwrap(table[names[key]].to_pandas(types_mapper=_nullable))
-            for key in keys
-        }
+        labels = {key: _in_pandas(key, table[names[key]]) for key in keys}
         results = {term: table[f"s{i}"].to_numpy() for i, term in enumerate(terms)}
         return Cells(self.host, labels, len(table), results).in_key_order()

@@ -141,8 +141,10 @@ class _Page:
             shown.append(groups)
         rows = (np.concatenate(shown)[:, None] * models + np.arange(models)).ravel()
 
+        grouped_by = {level_name(keys): keys for keys in study.levels(self.by, totals)}
+
         def key_cell(key: Hashable, value: Any, level: str) -> str:
-            if value is None and f"/{key}/" not in f"/{level}/":
+            if value is None and key not in grouped_by[level]:
                 return tag("span", "All", style="total")
             return tag("span", key_text(value), style="null" * (value is None))
 

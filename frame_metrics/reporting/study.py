@@ -11,9 +11,9 @@ import numpy as np
 
 from frame_metrics.engines.grouping import number_groups
 from frame_metrics.evaluation import regr_eval
-from frame_metrics.hosts import open_local
+from frame_metrics.hosts import open_local, open_source
 from frame_metrics.metric import Metric
-from frame_metrics.request import KeySpec, Totals, model_labels
+from frame_metrics.request import KeySpec, Options, Request, Totals, model_labels
 from frame_metrics.source import Array
 
 NULL_KEY = "(missing)"
@@ -74,6 +74,12 @@ class Study:
         sheet = Sheet(table)
         del sheet.keys[len(sheet.keys) - several - (totals is not False) :]  # `model` and `level`.
         return sheet
+
+    def levels(self, by: KeySpec, totals: Totals) -> list[list[Hashable]]:
+        """The names of each level's keys."""
+        options = Options(actual=self.actual, metrics=(), by=by, totals=totals)
+        request = Request(open_source(self.frame), options, [])
+        return [[key.name for key in level] for level in request.levels]
 
     def only(self, *names: str) -> dict[str, Any]:
         return {name: self.options[name] for name in names}

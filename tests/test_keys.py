@@ -1,0 +1,164 @@
+"""Every kind of key, in columns long enough to take each way of coding them."""
+
+import datetime as dt
+from decimal import Decimal
+from importlib.util import find_spec
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from backends import as_lists, check
+
+import frame_metrics as fm
+from frame_metrics.engines import blocks, sampling
+from frame_metrics.hosts import pandas_columns
+
+ROWS, GROUPS = 20_000, 120
+# Each list is in the order that its type sorts in.
+NUMBERS = range(GROUPS)
+TEXTS = [f"{i:03}" + "é" * (i % 20) for i in NUMBERS]
+SPARSE = [-(2**63), *(i * 10**15 for i in NUMBERS[2:]), 2**63 - 1]
+FLOATS = [-np.inf, *(i / 8 - 1 for i in NUMBERS[2:]), np.inf]
+DAYS = [dt.date(1969, 12, 1) + dt.timedelta(i) for i in NUMBERS]
+TIMES = [dt.datetime(1969, 12, 1) + dt.timedelta(i) for i in NUMBERS]
+DECIMALS = [Decimal(i) / 4 for i in NUMBERS]
+POLARS = {
+    "int8": ([2 * i - 128 for i in NUMBERS], pl.Int8),
+    "sparse": (SPARSE, pl.Int64),
+    "uint64": ([2**64 - GROUPS + i for i in NUMBERS], pl.UInt64),
+    "int128": ([2**70 + i for i in NUMBERS], pl.Int128),
+    "bool": ([False, True], pl.Boolean),
+    "float": (FLOATS, pl.Float32),
+    "decimal": (DECIMALS, pl.Decimal(10, 2)),
+    "text": (TEXTS, pl.String),
+    "bytes": ([text.encode() for text in TEXTS], pl.Binary),
+    "category": (TEXTS, pl.Categorical),
+    "enum": (TEXTS[::-1], pl.Enum(["unused", *TEXTS[::-1]])),
+    "date": (DAYS, pl.Date),
+    "zoned": ([t.replace(tzinfo=dt.UTC) for t in TIMES], pl.Datetime("ns", "UTC")),
+    "duration": ([dt.timedelta(i) for i in NUMBERS], pl.Duration),
+    "time": ([dt.time(i // 60, i % 60) for i in NUMBERS], pl.Time),
+    "list": ([[i // 10, i] for i in NUMBERS], pl.List(pl.Int64)),
+    "struct": ([{"a": i // 10, "b": TEXTS[i]} for i in NUMBERS], None),
+}
+PANDAS = {
+    "Int8": ([2 * i - 128 for i in NUMBERS], "Int8"),
+    "sparse": (SPARSE, "Int64"),
+    "float": (FLOATS, "float32"),
+    "object": (TEXTS, object),
+    "text": (TEXTS, "string"),
+    "category": (TEXTS[::-1], pd.CategoricalDtype(["unused", *TEXTS[::-1]])),
+    "datetime": (TIMES, "datetime64[ns]"),
+}
+if find_spec("pyarrow"):
+    import pyarrow as pa
+
+    PANDAS |= {
+        f"Arrow {dtype}": (values, pd.ArrowDtype(dtype))
+        for values, dtype in (
+            (SPARSE, pa.int64()),
+            ([False, True], pa.bool_()),
+            (FLOATS, pa.float64()),
+            (DECIMALS, pa.decimal128(10, 2)),
+            (TEXTS, pa.string()),
+            (TEXTS, pa.dictionary(pa.int32(), pa.string())),
+            (DAYS, pa.date32()),
+        )
+    }
+
+
+@pytest.fixture(autouse=True)
+def small_blocks():
+    with (
+        mock.patch.multiple(blocks, BLOCK_ROWS=3000, FEWEST_THREADED_ROWS=3000),
+        mock.patch.object(pandas_columns, "PIECE_ROWS", 3000),
+    ):
+        yield
+
+
+@pytest.fixture(params=["shuffled", "shuffled with nulls", "in runs", "in runs with nulls", "few"])
+def arrange(request):
+    """Rows of these keys, most of them rare, each with its key's rank as its error."""
+
+    def arranged(keys):
+        rng = np.random.default_rng(0)
+        keys = [*keys, None] if request.param.endswith("nulls") else keys
+        ranks = rng.permutation(len(keys))[rng.zipf(1.8, ROWS) % len(keys)]
+        if "runs" in request.param:
+            ranks = ranks[: ROWS // 20].repeat(20)
+        ranks = ranks[:50] if request.param == "few" else ranks
+        present, counts = np.unique(ranks, return_counts=True)
+        expected = {"n": counts.tolist(), "mae": present.tolist(), "mse": (present**2).tolist()}
+        return [keys[i] for i in ranks], ranks, [keys[i] for i in present], expected
+
+    return arranged
+
+
+@pytest.mark.parametrize("kind", POLARS)
+def test_polars_keys(kind, arrange):
+    keys, ranks, labels, expected = arrange(POLARS[kind][0])
+    frame = pl.DataFrame({"k": pl.Series(keys, dtype=POLARS[kind][1]), "y": 0, "p": ranks})
+    frame = pl.concat([frame[:7], frame[7:4000], frame[4000:]], rechunk=False)
+    table = fm.regr_eval(frame, "y", "p", "k")
+    check(as_lists(table), **expected)
+    assert (table["k"].to_list(), table["k"].dtype) == (labels, frame["k"].dtype)
+
+
+@pytest.mark.parametrize("kind", PANDAS)
+def test_pandas_keys(kind, arrange):
+    keys, ranks, labels, expected = arrange(PANDAS[kind][0])
+    frame = pd.DataFrame({"k": pd.Series(keys, dtype=PANDAS[kind][1]), "y": 0, "p": ranks})
+    frame = pd.concat([frame[:7], frame[7:4000], frame[4000:]])
+    table = fm.regr_eval(frame, "y", "p", "k")
+    check(as_lists(table), **expected)
+    assert (as_lists(table)["k"], table["k"].dtype) == (labels, frame["k"].dtype)
+
+
+@pytest.mark.parametrize("rows", [4, ROWS])
+def test_signed_zeros_are_one_key_and_so_are_nan_and_null(local, rows):
+    keys = [0.0, -0.0, np.nan, None] * (rows // 4)
+    table = local.eval({"k": keys, "y": [0] * rows, "p": [1, 3, 5, 7] * (rows // 4)}, by="k")
+    check(table, k=[0, None], mae=[2, 6])
+
+
+@pytest.mark.parametrize("groups", [3, 1000, 8000, ROWS])
+def test_keys_of_any_frequency(eager, groups):
+    ranks = np.random.default_rng(0).permutation(ROWS * 4) % groups
+    for keys in (ranks * 10**12, [f"{rank:05}" for rank in ranks]):
+        table = eager.eval({"k": keys, "y": 0 * ranks, "p": ranks}, by="k")
+        check(table, mae=list(range(groups)), n=np.bincount(ranks).tolist())
+
+
+def test_keys_that_share_a_hash_stay_apart():
+    keys = np.random.default_rng(0).zipf(2.5, ROWS)
+    kind = sampling.KeyKind(
+        lambda keys: keys.clip(max=3), np.take, lambda a, b: np.flatnonzero(a != b)
+    )
+    coded = sampling.code_by_sample(keys, kind, pandas_columns.code)
+    [labels] = coded.labels(coded.slots(slice(0, ROWS)))
+    assert labels.tolist() == keys.tolist()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])
+def test_arrow_numbers_in_slices_of_chunks(dtype):
+    pytest.importorskip("pyarrow")
+    part = pd.DataFrame({"y": [9, 1, None, 3] * 1000, "p": [9, 2, 2, None] * 1000})
+    part = part.astype(f"{dtype}[pyarrow]")
+    table = fm.regr_eval(pd.concat([part[1:], part[:0], part[3:]]), "y", "p")
+    check(as_lists(table), n=3997, n_missing=3999, mae=1999 / 3997)
+
+
+def test_dask_partitions_with_categories_of_their_own(dask):
+    import dask.dataframe as dd
+
+    frame = dd.from_pandas(pd.DataFrame({"k": [30, 20, 10, 30], "y": 0, "p": [2, 2, 1, 4]}), 2)
+    table = fm.regr_eval(frame.astype({"k": "category"}), "y", "p", "k")
+    check(as_lists(table), k=[10, 20, 30], mae=[1, 2, 3])
+    assert table["k"].dtype == "category"
+
+
+def test_a_key_that_pandas_cannot_hold_is_named(duckdb):
+    with pytest.raises(TypeError, match="'until'.*out of range"):
+        fm.regr_eval(duckdb.sql("SELECT 'infinity'::DATE until, 1 y, 2 p"), "y", "p", "until")
