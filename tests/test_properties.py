@@ -101,7 +101,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         mock.patch.multiple(blocks, BLOCK_ROWS=block, FEWEST_THREADED_ROWS=4),
         mock.patch.multiple(grouping, _SAMPLE_ROWS=2, _SHORTEST_RUN=1),
         mock.patch.object(accumulation, "LONGEST_SUM", 2),
-        mock.patch.object(pandas_columns, "PIECE_ROWS", 5),
+        mock.patch.object(pandas_columns, "PIECE_ROWS", 1),
         mock.patch.multiple(integer_keys, _FIRST_ROWS=2, _FEWEST_THREADED_ROWS=0),
         mock.patch.object(sampling, "FEWEST_SAMPLE_ROWS", 1),
         mock.patch.multiple(polars_columns, FEWEST_SORTED_TEXTS=0, _SHORT_ROWS=4),

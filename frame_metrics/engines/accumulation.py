@@ -9,7 +9,8 @@ import numpy as np
 from frame_metrics.engines import selection
 from frame_metrics.engines.arithmetic import Evaluator
 from frame_metrics.engines.blocks import blocks, in_parts
-from frame_metrics.engines.grouping import Grouping, Placement
+from frame_metrics.engines.grouping import Grouping
+from frame_metrics.engines.placement import Placement
 from frame_metrics.source import Array
 from frame_metrics.statistics import ROWS
 from frame_metrics.terms import ONE, TRUE, ZERO, Term, where
@@ -56,7 +57,7 @@ class _Plan:
             self.ranked[statistic.args].append(statistic)
 
         # The rows outside a scope are usually few, so it is they that are counted or blanked.
-        self.terms = [~s if flag is TRUE else s & flag for s, flag in _args(self.counts)]
+        self.terms = [TRUE, *(~s if flag is TRUE else s & flag for s, flag in _args(self.counts))]
         self.terms += [where(scope, values, ZERO) for scope, values in _args(self.sums)]
         self.terms += [where(scope, values, -np.inf) for scope, values in _args(self.maxima)]
         self.terms += [term for args in self.ranked for term in args if term is not ONE]
@@ -75,19 +76,17 @@ class _Totals:
     def __init__(self, plan: _Plan, size: int) -> None:
         self.plan, self.size = plan, size
         self.evaluator = Evaluator(plan.terms)
-        self.rows = np.zeros(size)
         # Zeros cost no memory until they are written, and most counts never are.
-        self.counts = [np.zeros(size) for _ in plan.counts]
+        self.counts = [np.zeros(size) for _ in (ROWS, *plan.counts)]
         self.sums = np.zeros((len(plan.sums), size))
         self.banked: list[Array] = []
-        self.unbanked_rows = 0
+        self.unchecked_rows = 0
         self.maxima = [np.full(size, -np.inf) for _ in plan.maxima]
         self.kept: list[list[list[Array]]] = [[] for _ in plan.ranked]
 
     def add(self, read: Callable[[Term], Array], placement: Placement) -> None:
         evaluator = self.evaluator
         evaluator.start(read, placement.rows)
-        placement.count(self.rows, True)
         for counts in self.counts:
             placement.count(counts, evaluator.next())
         for sums in self.sums:
@@ -100,17 +99,18 @@ class _Totals:
             columns += [evaluator.next().astype(float) for _ in range(1 if weight is ONE else 2)]
             if inside:
                 kept.append(columns if inside is True else [c.take(inside.rows) for c in columns])
+        self._bank_long_sums(placement.rows)
 
-        self.unbanked_rows += placement.rows
-        if self.unbanked_rows >= LONGEST_SUM and self.rows.max() >= LONGEST_SUM:
-            self.banked, self.sums = [sum(self.banked, self.sums)], np.zeros_like(self.sums)
-        self.unbanked_rows %= LONGEST_SUM
+    def _bank_long_sums(self, rows: int) -> None:
+        self.unchecked_rows += rows
+        if self.unchecked_rows >= LONGEST_SUM:
+            self.unchecked_rows = 0
+            if self.counts[0].max() >= LONGEST_SUM:
+                self.banked, self.sums = [sum(self.banked, self.sums)], np.zeros_like(self.sums)
 
     def merge(self, other: "_Totals") -> None:
         self.banked += [other.sums, *other.banked]
-        for counts, more in zip(
-            [self.rows, *self.counts], [other.rows, *other.counts], strict=True
-        ):
+        for counts, more in zip(self.counts, other.counts, strict=True):
             counts += more
         for maxima, more in zip(self.maxima, other.maxima, strict=True):
             np.maximum(maxima, more, out=maxima)
@@ -121,10 +121,11 @@ class _Totals:
         plan = self.plan
         for banked in self.banked:
             self.sums += banked
-        results = {ROWS: self.rows}
+        rows, *counted = self.counts
+        results = {ROWS: rows}
         results |= zip(plan.sums + plan.maxima, [*self.sums, *self.maxima], strict=True)
-        for statistic, counts in zip(plan.counts, self.counts, strict=True):
-            results[statistic] = self.rows - counts if statistic.args[1] is TRUE else counts
+        for statistic, counts in zip(plan.counts, counted, strict=True):
+            results[statistic] = rows - counts if statistic.args[1] is TRUE else counts
         for statistics, kept in zip(plan.ranked.values(), self.kept, strict=True):
             levels = [statistic.value for statistic in statistics]
             results |= zip(statistics, selection.quantiles(kept, self.size, levels), strict=True)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frame_metrics.source import Array
-from frame_metrics.terms import CONDITIONS, TRUE, UFUNCS, Term, is_condition, node
+from frame_metrics.terms import CONDITIONS, UFUNCS, Term
 
 _ARITHMETIC = {*UFUNCS, "where"} - CONDITIONS
 # The register of what reads a leaf.
@@ -60,13 +60,14 @@ class Evaluator:
         registers = self._registers
         steps, result = next(self._stages)
         for call, operands, register in steps:
-            registers[register] = call(*operands(registers))
-        return registers[result]
+            registers[register] = call(*map(registers.__getitem__, operands))
+        value = registers[result]
+        return np.full(self._rows, value) if isinstance(value, float) else value
 
 
 class _Step(NamedTuple):
     call: Callable[..., Any]
-    operands: Callable[[list[Any]], Sequence[Any]]
+    operands: list[int]
     result: int
 
 
@@ -80,14 +81,8 @@ class _Program:
         self.stages: list[tuple[list[_Step], int]] = []
         self._uses: Counter[Term] = Counter()
         self._held: dict[Term, int] = {}
+        # By whether they are buffers, which arithmetic writes into.
         self._free: dict[bool, list[int]] = {True: [], False: []}
-        # A constant is spread over the rows.
-        terms = [
-            node("where", TRUE, term, term)
-            if term.op == "constant" and not is_condition(term)
-            else term
-            for term in terms
-        ]
         pending = list(terms)
         while pending:
             self._uses[term := pending.pop()] += 1
@@ -114,7 +109,9 @@ class _Program:
 
     def _compute(self, term: Term) -> int:
         operands = _operands(term)
-        inputs = [self._hold(operand) for operand in operands] or [_READ, self._new(term)]
+        inputs = [self._hold(operand) for operand in operands]
+        if not operands:
+            inputs = [_READ, self._new(term)]
         # A result may overwrite its operands, except what "where" still has to patch in.
         unspent = operands[:2] if term.op == "where" else ()
         self._spend(*operands[len(unspent) :])
@@ -122,13 +119,8 @@ class _Program:
         self._spend(*unspent)
         if term.op in _ARITHMETIC:
             inputs.append(result)
-        self._add(_CALLS.get(term.op, operator.call), inputs, result)
+        self._steps.append(_Step(_CALLS.get(term.op, operator.call), inputs, result))
         return result
-
-    def _add(self, call: Callable[..., Any], inputs: list[int], result: int) -> None:
-        one = slice(inputs[0], inputs[0] + 1)
-        operands = operator.itemgetter(*inputs) if inputs[1:] else operator.itemgetter(one)
-        self._steps.append(_Step(call, operands, result))
 
     def _register(self, term: Term) -> int:
         is_buffer = term.op in _ARITHMETIC

@@ -22,8 +22,8 @@ def blocks(stop: int, start: int = 0, fewest_rows: int = 0) -> Iterator[slice]:
 def in_parts(rows: int, work: Callable[[slice], T], split: bool = True) -> list[T]:
     """`work` on all the rows or, on two threads, on each half of many rows.
 
-    NumPy holds the interpreter's lock for part of each block, which leaves little for a third
-    thread. Off the main thread, the caller is taken to be running its own in parallel.
+    The halves are fixed, so each run adds in the same order. Off the main thread, the caller
+    is taken to be running its own in parallel.
     """
     if (
         not split

@@ -34,6 +34,7 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Coded
     if (sample := _sample(column, kind)) is None:
         return None
     sampled, hashes, distinct = sample
+    # Spare buckets make collisions rare, but a large table is slow to read.
     bits = distinct.bit_length() + (5 if distinct < 1 << 15 else 3)
     # Varying with the length, so that keys which share a bucket here part in the next round.
     multiplier = np.uint64(_GOLDEN_RATIO * (2 * rows + 1) % 2**64)
@@ -44,6 +45,7 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Coded
         return np.asarray(mixed.view(np.int64))
 
     table, at = np.zeros(1 << bits, np.uint32), buckets(hashes)
+    # The last sampled row in each bucket wins it, which favours the commoner key.
     table[at] = positions = np.arange(len(at))
     winners = np.flatnonzero(table[at] == positions)
     table[at[winners]] = np.arange(len(winners))
@@ -71,8 +73,8 @@ def _sample(column: Column, kind: KeyKind) -> tuple[Array, Array, int] | None:
     rows, size = len(column), FEWEST_SAMPLE_ROWS
     while 4 * size <= rows:
         # Unevenly spaced, as keys often repeat with a period.
-        step = rows // size
-        sampled = np.arange(size) * step + np.random.default_rng(0).integers(0, step, size)
+        offsets = np.random.default_rng(0).integers(0, rows // size, size)
+        sampled = np.arange(size) * rows // size + offsets
         hashes = kind.hashes(kind.take(column, sampled))
         repeats = np.unique(hashes, return_counts=True)[1]
         # The share of the sample that is in it only once is the share of rows that it misses.

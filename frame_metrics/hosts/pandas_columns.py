@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from frame_metrics.engines.blocks import blocks, in_parts
+from frame_metrics.engines.blocks import in_parts
 from frame_metrics.engines.grouping import Coded
 from frame_metrics.engines.integer_keys import code_integers
 from frame_metrics.problems import not_times
 from frame_metrics.source import Array, Column, TimeKind
 
-PIECE_ROWS = 1 << 19
+PIECE_ROWS = 1 << 17
 
 
 def unwrap(values: Any) -> Column:
@@ -119,7 +119,7 @@ def code(column: Column) -> Coded:
         return _code_categories(column.codes, dtype)
     elif (as_array := _as_integers(column)) and not column.isna().any():
         return code_integers(column, as_array, lambda values: pd.array(values, dtype=dtype))
-    elif _is_arrow(column) and len(column) > PIECE_ROWS:
+    elif _is_arrow(column) and len(column) > 4 * PIECE_ROWS:
         return _code_in_pieces(column)
     return _code_by_hashing(column)
 
@@ -167,10 +167,13 @@ def _code_in_pieces(column: Column) -> Coded:
     codes = np.empty(len(column), np.uint32)
 
     def factorize(part: slice) -> list[tuple[slice, Column]]:
-        pieces = []
-        for piece in blocks(part.stop, part.start, PIECE_ROWS):
+        pieces, start, rows = [], part.start, PIECE_ROWS
+        while start < part.stop:
+            piece = slice(start, min(start + rows, part.stop))
             codes[piece], distinct = column[piece].factorize(use_na_sentinel=False)
             pieces.append((piece, distinct.astype(column.dtype, copy=False)))
+            # Each piece's keys are hashed again below, so they should be few beside its rows.
+            start, rows = piece.stop, max(rows, 64 * len(distinct))
         return pieces
 
     examples, count = [], 0

@@ -20,6 +20,8 @@ SHAPES = [
     Shape(1e7, 1e5),
     Shape(1e7, 1e6),
     Shape(1e7, 1e3, "string"),
+    Shape(1e7, 1e5, "string"),
+    Shape(1e7, 1e6, "string"),
     Shape(1e7, 1e5, "string", "sorted"),
     Shape(1e7, 1e3, "category"),
     Shape(1e7, 1e4, "string and int"),
