@@ -207,10 +207,11 @@ def isnan(term: Term) -> Term:
 
 
 def any_of(conditions: Iterable[Term]) -> Term:
-    result = FALSE
-    for condition in dict.fromkeys(conditions):
-        result |= condition
-    return result
+    distinct = list(dict.fromkeys(conditions))
+    if len(distinct) < 2:
+        return distinct[0] if distinct else FALSE
+    half = len(distinct) // 2  # A chain over hundreds of models would be too deep to recurse into.
+    return any_of(distinct[:half]) | any_of(distinct[half:])
 
 
 def all_of(conditions: Iterable[Term]) -> Term:

@@ -13,7 +13,7 @@ from backends import as_lists, check
 
 import frame_metrics as fm
 from frame_metrics.engines import blocks, sampling
-from frame_metrics.hosts import pandas_columns
+from frame_metrics.hosts import pandas_columns, polars_frames
 
 ROWS, GROUPS = 20_000, 120
 # Each list is in the order that its type sorts in.
@@ -41,6 +41,8 @@ POLARS = {
     "duration": ([dt.timedelta(i) for i in NUMBERS], pl.Duration),
     "time": ([dt.time(i // 60, i % 60) for i in NUMBERS], pl.Time),
     "list": ([[i // 10, i] for i in NUMBERS], pl.List(pl.Int64)),
+    "array": ([[i // 10, i] for i in NUMBERS], pl.Array(pl.Int64, 2)),
+    "texts": ([[text] for text in TEXTS], pl.List(pl.String)),
     "struct": ([{"a": i // 10, "b": TEXTS[i]} for i in NUMBERS], None),
 }
 PANDAS = {
@@ -150,13 +152,42 @@ def test_arrow_numbers_in_slices_of_chunks(dtype):
     check(as_lists(table), n=3997, n_missing=3999, mae=1999 / 3997)
 
 
-def test_dask_partitions_with_categories_of_their_own(dask):
+@pytest.mark.parametrize("keys", [[30, 20, 10, 30], ["c", "b", None, None]])
+def test_dask_partitions_with_categories_of_their_own(dask, keys):
     import dask.dataframe as dd
 
-    frame = dd.from_pandas(pd.DataFrame({"k": [30, 20, 10, 30], "y": 0, "p": [2, 2, 1, 4]}), 2)
-    table = fm.regr_eval(frame.astype({"k": "category"}), "y", "p", "k")
-    check(as_lists(table), k=[10, 20, 30], mae=[1, 2, 3])
-    assert table["k"].dtype == "category"
+    parts = [
+        pd.DataFrame({"k": pd.Categorical(part), "y": 0, "p": [1, 2]})
+        for part in (keys[:2], keys[2:])
+    ]
+    meta = dd.utils.clear_known_categories(parts[0][:0])
+    frame = dd.from_map(pd.DataFrame, parts, meta=meta, enforce_metadata=False)
+    table = fm.regr_eval(frame, "y", "p", "k")
+    expected = fm.regr_eval(pd.DataFrame({"k": keys, "y": 0, "p": [1, 2, 1, 2]}), "y", "p", "k")
+    assert (as_lists(table), table["k"].dtype) == (as_lists(expected), "category")
+
+
+def test_chunked_arrow_keys_with_nan_and_null():
+    pa = pytest.importorskip("pyarrow")
+    keys = pa.chunked_array([pa.array([1.0, np.nan, None] * 100)] * 50)
+    frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 1, "p": 2})
+    check(as_lists(fm.regr_eval(frame, "y", "p", "k")), k=[1, None], n=[5000, 10_000])
+
+
+def test_nested_keys_with_nulls_inside():
+    keys = [[1, None], [1, 2], None] * (ROWS // 2)
+    frame = pl.DataFrame({"k": keys, "y": 0, "p": [1, 2, 3] * (ROWS // 2)})
+    for key in ("k", pl.struct(pl.col("k").list.last(), first=pl.col("k").list.first())):
+        assert sorted(fm.regr_eval(frame, "y", "p", key)["mae"]) == [1, 2, 3]
+
+
+def test_object_keys_are_named_on_many_cores_too():
+    frame = pl.DataFrame({"k": pl.Series([object()], dtype=pl.Object), "y": 0, "p": 1})
+    with (
+        mock.patch.multiple(polars_frames, FEWEST_QUERY_ROWS=0, FEWEST_QUERY_THREADS=1),
+        pytest.raises(TypeError, match="Cannot group by 'k'"),
+    ):
+        fm.regr_eval(frame, "y", "p", "k")
 
 
 def test_a_key_that_pandas_cannot_hold_is_named(duckdb):

@@ -43,7 +43,7 @@ def reduce_rows(
 
 
 class _Plan:
-    """The statistics by kind, and the terms of each row that they need, in that order."""
+    """The statistics by kind, and the row terms that they need, in `_Totals.add`'s order."""
 
     def __init__(self, statistics: Sequence[Term]) -> None:
         kinds: dict[str, list[Term]] = defaultdict(list)
@@ -56,8 +56,9 @@ class _Plan:
         for statistic in kinds["quantile"]:
             self.ranked[statistic.args].append(statistic)
 
+        self.terms = [TRUE]  # For `ROWS`.
         # The rows outside a scope are usually few, so it is they that are counted or blanked.
-        self.terms = [TRUE, *(~s if flag is TRUE else s & flag for s, flag in _args(self.counts))]
+        self.terms += [~s if flag is TRUE else s & flag for s, flag in _args(self.counts)]
         self.terms += [where(scope, values, ZERO) for scope, values in _args(self.sums)]
         self.terms += [where(scope, values, -np.inf) for scope, values in _args(self.maxima)]
         self.terms += [term for args in self.ranked for term in args if term is not ONE]

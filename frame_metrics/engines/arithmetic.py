@@ -56,7 +56,7 @@ class Evaluator:
         self._stages = iter(self._program.stages)
 
     def next(self) -> Any:
-        """The next term's value: `Hits`, a bool, or an array that later terms may overwrite."""
+        """The next term's value: `Hits`, a bool, or an array to read before the next call."""
         registers = self._registers
         steps, result = next(self._stages)
         for call, operands, register in steps:
@@ -126,7 +126,8 @@ class _Program:
         is_buffer = term.op in _ARITHMETIC
         if self._free[is_buffer]:
             return self._free[is_buffer].pop()
-        self.buffers += [len(self.registers)] * is_buffer
+        if is_buffer:
+            self.buffers.append(len(self.registers))
         return self._new(None)
 
     def _new(self, value: Any) -> int:

@@ -17,14 +17,14 @@ _SIGN = np.uint64(1 << 63)
 _MOST_SLOT_BITS_IN_32 = 14
 
 
-def quantiles(blocks: list[list[Array]], size: int, levels: Sequence[float]) -> list[Array]:
+def quantiles(kept: list[list[Array]], size: int, levels: Sequence[float]) -> list[Array]:
     """For each level, the quantile in each slot.
 
-    A block has its rows' slots, their values, none of them NaN, and any weights.
+    Each block in `kept` has its rows' slots, their values, none of them NaN, and any weights.
     """
-    if not blocks:
+    if not kept:
         return [np.full(size, np.nan) for _ in levels]
-    slots, values, *weights = zip(*blocks, strict=True)
+    slots, values, *weights = zip(*kept, strict=True)
     if weights:
         return _weighted(
             np.concatenate(values), np.concatenate(weights[0]), np.concatenate(slots), size, levels

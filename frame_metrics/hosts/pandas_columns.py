@@ -128,9 +128,8 @@ def _code_by_hashing(column: Column) -> Coded:
     codes, distinct = pd.factorize(column, size_hint=1 << 16 if len(column) > 1 << 16 else None)
     distinct = distinct.astype(column.dtype, copy=False)
     order = _sort_order(distinct)
-    if (
-        column.dtype.kind == "f"
-    ):  # Nullable floats can hold a NaN that pandas does not call missing.
+    # Nullable floats can hold a NaN that pandas does not call missing.
+    if column.dtype.kind == "f":
         order = order[~np.isnan(numbers(distinct))[order]]
     ranks = np.full(len(distinct) + 1, len(order))  # A null's code of -1 takes the last.
     ranks[order] = np.arange(len(order))
@@ -164,24 +163,25 @@ def _as_integers(column: Column) -> Callable[[Column], Array] | None:
 
 def _code_in_pieces(column: Column) -> Coded:
     """Arrow hashes without the interpreter's lock, so two threads can share the pieces."""
-    codes = np.empty(len(column), np.uint32)
+    codes: Array = np.empty(len(column), np.int32 if len(column) < 1 << 30 else np.int64)
 
     def factorize(part: slice) -> list[tuple[slice, Column]]:
         pieces, start, rows = [], part.start, PIECE_ROWS
         while start < part.stop:
             piece = slice(start, min(start + rows, part.stop))
-            codes[piece], distinct = column[piece].factorize(use_na_sentinel=False)
+            codes[piece], distinct = column[piece].factorize()
             pieces.append((piece, distinct.astype(column.dtype, copy=False)))
             # Each piece's keys are hashed again below, so they should be few beside its rows.
             start, rows = piece.stop, max(rows, 64 * len(distinct))
         return pieces
 
-    examples, count = [], 0
+    examples: list[Column | int] = []
+    count = 0
     for part in in_parts(len(column), factorize):
         for piece, distinct in part:
-            codes[piece] += count
-            examples.append(distinct)
-            count += len(distinct)
+            examples += [1, distinct]  # A null first, for the code -1.
+            codes[piece] += count + 1
+            count += 1 + len(distinct)
     return _code_by_hashing(stack(examples)).spread(codes, count)
 
 
@@ -227,10 +227,10 @@ def take(column: Column, rows: Array) -> Column:
 def stack(parts: Sequence[Column | int]) -> Column:
     """The columns end to end, where an integer stands for that many nulls."""
     columns = [part for part in parts if not isinstance(part, int)]
-    # Each of Dask's partitions can have categories of its own.
-    if isinstance(columns[0], pd.Categorical) and any(c.dtype != columns[0].dtype for c in columns):
-        columns = [types.union_categoricals(columns, sort_categories=True, ignore_order=True)]
     joined = unwrap(pd.concat([_series(part) for part in columns], ignore_index=True))
+    # Each of Dask's partitions can have categories of its own, which concat would drop.
+    if isinstance(columns[0], pd.Categorical) and not isinstance(joined, pd.Categorical):
+        joined = pd.Categorical(joined)
     if not any(isinstance(part, int) for part in parts):
         return joined
     if isinstance(joined, np.ndarray) and joined.dtype.kind in "biu":

@@ -85,8 +85,7 @@ def code(column: Column) -> Coded:
     if dtype.is_float():
         column = column.fill_nan(None)
     hashable = KeyKind(lambda keys: keys.hash().to_numpy(), take, differences)
-    coded = None if dtype.is_nested() else code_by_sample(column, hashable, code)
-    return coded or _code_by_sorting(column)
+    return code_by_sample(column, hashable, code) or _code_by_sorting(column)
 
 
 def _null_last(codes: Any) -> tuple[Array, int]:
@@ -98,7 +97,7 @@ def _null_last(codes: Any) -> tuple[Array, int]:
 
 
 def _code_by_sorting(column: pl.Series) -> Coded:
-    ranks, size = _null_last(column.rank("dense"))
+    ranks, size = _null_last(column.rank("dense"))  # They start at 1, so slot 0 stays idle.
     slots, examples = ranks.astype(np.intp), np.empty(size, np.uint32)
     examples[slots] = np.arange(len(slots))
     return Coded(size, slots.__getitem__, lambda used: [take(column, examples[used])])
@@ -122,8 +121,9 @@ def _code_categories(column: pl.Series) -> Coded:
             break
     present = np.flatnonzero(examples >= 0)
     coded = _code_by_sorting(column[examples[present]])
-    examples[present] = np.arange(len(present))
-    return coded.spread(examples, len(present)).spread(codes, size) if len(present) else coded
+    positions = np.zeros(size, np.intp)
+    positions[present] = np.arange(len(present))
+    return coded.spread(positions, len(present)).spread(codes, size) if len(present) else coded
 
 
 def compares_quickly(column: Column) -> bool:
@@ -132,14 +132,16 @@ def compares_quickly(column: Column) -> bool:
 
 def differences(a: Column, b: Column) -> Array:
     # Both `ne_missing` and `arg_true` run as queries, whose start would outlast a short column.
-    differs = a.ne_missing(b) if a.has_nulls() or b.has_nulls() else a != b
+    may_be_null = a.has_nulls() or b.has_nulls() or a.dtype.is_nested()
+    differs = a.ne_missing(b) if may_be_null else a != b
     if len(differs) < _SHORT_ROWS:
         return np.flatnonzero(differs.to_numpy())
     return np.asarray(differs.arg_true().to_numpy(), np.intp)
 
 
 def take(column: Column, rows: Array) -> Column:
-    return column[pl.Series("", rows) if rows.dtype == np.uint32 else rows]  # That skips checks.
+    # polars' own type of index needs no search for negative positions, and no cast.
+    return column[pl.Series("", rows) if rows.dtype == np.uint32 else rows]
 
 
 def stack(parts: Sequence[Column | int]) -> Column:

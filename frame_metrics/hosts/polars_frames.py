@@ -15,7 +15,7 @@ from frame_metrics.terms import Term
 
 FRAME_TYPES = (pl.DataFrame, pl.LazyFrame)
 
-# A query spends about three times NumPy's processor time, but spreads it over every core.
+# On one core a query takes two to six times as long as NumPy on two, but it can use them all.
 FEWEST_QUERY_THREADS = 5
 FEWEST_QUERY_ROWS = 1 << 19
 _MOST_QUERY_STATISTICS = 12
@@ -118,7 +118,7 @@ class PolarsSource(FrameSource):
 
     def reduce(self, keys: Keys, statistics: Sequence[Term]) -> Cells:
         if self._use_query is None:  # Decided once, as a lookup stays with its engine.
-            self._use_query = self._query_is_faster(statistics)
+            self._use_query = self._query_is_faster(keys, statistics)
         if not self._use_query:
             return super().reduce(keys, statistics)
         names, values, lookups = self.query_inputs(keys, statistics)
@@ -134,24 +134,30 @@ class PolarsSource(FrameSource):
         size = len(labels[0]) if keys else 1
         return Cells(self.host, dict(zip(keys, labels, strict=True)), size, results)
 
-    def _query_is_faster(self, statistics: Sequence[Term]) -> bool:
+    def _query_is_faster(self, keys: Keys, statistics: Sequence[Term]) -> bool:
         return (
             self.rows >= FEWEST_QUERY_ROWS
             and pl.thread_pool_size() >= FEWEST_QUERY_THREADS
             and len(statistics) <= _MOST_QUERY_STATISTICS
             and all(statistic.op != "quantile" for statistic in statistics)
+            # polars can panic on these, where NumPy's route codes them or names the cause.
+            and not any(
+                dtype.is_nested() or dtype == pl.Object for _, dtype in map(self._key, keys)
+            )
         )
+
+    def _key(self, key: Key) -> tuple[pl.Expr, pl.DataType]:
+        if isinstance(key.spec, pl.Expr):
+            [dtype] = self._eager.lazy().select(key.spec).collect_schema().dtypes()
+            return key.spec, dtype
+        if isinstance(key.spec, pl.Series):
+            return pl.lit(key.spec), key.spec.dtype
+        return self._expression(key.name), self.column(key.name).dtype
 
     def _select(self, keys: dict[Key, str], values: dict[str, Values]) -> pl.LazyFrame:
         columns = [self._values(given).alias(name) for name, given in values.items()]
         for key, name in keys.items():
-            if isinstance(key.spec, pl.Expr):
-                column = key.spec
-                [dtype] = self._eager.lazy().select(column).collect_schema().dtypes()
-            elif isinstance(key.spec, pl.Series):
-                column, dtype = pl.lit(key.spec), key.spec.dtype
-            else:
-                column, dtype = self._expression(key.name), self.column(key.name).dtype
+            column, dtype = self._key(key)
             columns.append((column.fill_nan(None) if dtype.is_float() else column).alias(name))
         return self.frame.lazy().select(columns or pl.first())
 
