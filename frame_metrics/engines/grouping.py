@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -82,23 +82,25 @@ def number_groups(
     return (seen.cumsum() - 1)[slots], len(used), coded.labels(used)
 
 
-def _run_starts(host: Host, column: Column) -> Array | None:
-    """Where each run of equal keys starts, if they are long enough to pay."""
-
-    def starts_in(part: slice) -> Array | None:
-        changes = host.differences(column[part], column[part.start + 1 : part.stop + 1])
-        if len(changes) * _SHORTEST_RUN > part.stop - part.start:
-            return None
-        return np.asarray(changes + (part.start + 1))
-
+def comes_in_runs(host: Host, column: Column) -> bool:
+    """Whether a sample of the column has runs of equal keys long enough to pay."""
     middle = len(column) // 2
-    if (
-        middle < 4 * _SAMPLE_ROWS
-        or not host.compares_quickly(column)
-        or starts_in(slice(middle, middle + _SAMPLE_ROWS)) is None
-    ):
+    if middle < 4 * _SAMPLE_ROWS or not host.compares_quickly(column):
+        return False
+    return _starts_in(host, column, slice(middle, middle + _SAMPLE_ROWS)) is not None
+
+
+def _starts_in(host: Host, column: Column, part: slice) -> Array | None:
+    changes = host.differences(column[part], column[part.start + 1 : part.stop + 1])
+    if len(changes) * _SHORTEST_RUN > part.stop - part.start:
         return None
-    parts = in_parts(len(column) - 1, starts_in)
+    return np.asarray(changes + (part.start + 1))
+
+
+def _run_starts(host: Host, column: Column) -> Array | None:
+    if not comes_in_runs(host, column):
+        return None
+    parts = in_parts(len(column) - 1, partial(_starts_in, host, column))
     found = [starts for starts in parts if starts is not None]
     return np.concatenate([np.zeros(1, np.intp), *found]) if len(found) == len(parts) else None
 

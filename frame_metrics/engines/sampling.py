@@ -14,7 +14,7 @@ from frame_metrics.engines.blocks import BLOCK_ROWS, blocks, in_parts
 from frame_metrics.engines.grouping import Coded
 from frame_metrics.source import Array, Column
 
-FEWEST_SAMPLE_ROWS = 1 << 12
+FEWEST_SAMPLE_ROWS = 1 << 11
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from frame_metrics import problems
 from frame_metrics.cells import Cells
+from frame_metrics.engines.grouping import comes_in_runs
 from frame_metrics.engines.in_memory import FrameSource
 from frame_metrics.hosts import polars_columns, polars_query
 from frame_metrics.hosts.polars_columns import describe_dtype
@@ -15,10 +16,10 @@ from frame_metrics.terms import Term
 
 FRAME_TYPES = (pl.DataFrame, pl.LazyFrame)
 
-# On one core a query takes two to six times as long as NumPy on two, but it can use them all.
 FEWEST_QUERY_THREADS = 5
-FEWEST_QUERY_ROWS = 1 << 19
+FEWEST_QUERY_ROWS = 1 << 16
 _MOST_QUERY_STATISTICS = 12
+_SAMPLE_ROWS = 1 << 10
 
 
 class PolarsSource(FrameSource):
@@ -135,16 +136,24 @@ class PolarsSource(FrameSource):
         return Cells(self.host, dict(zip(keys, labels, strict=True)), size, results)
 
     def _query_is_faster(self, keys: Keys, statistics: Sequence[Term]) -> bool:
-        return (
-            self.rows >= FEWEST_QUERY_ROWS
-            and pl.thread_pool_size() >= FEWEST_QUERY_THREADS
-            and len(statistics) <= _MOST_QUERY_STATISTICS
-            and all(statistic.op != "quantile" for statistic in statistics)
-            # polars can panic on these, where NumPy's route codes them or names the cause.
-            and not any(
-                dtype.is_nested() or dtype == pl.Object for _, dtype in map(self._key, keys)
-            )
-        )
+        if self.rows < FEWEST_QUERY_ROWS or len(statistics) > _MOST_QUERY_STATISTICS:
+            return False
+        dtypes = [self._key(key)[1] for key in keys]
+        # polars can panic on these keys, where NumPy's route codes them or names the cause.
+        if any(dtype.is_nested() or dtype == pl.Object for dtype in dtypes):
+            return False
+        if any(statistic.op == "quantile" for statistic in statistics):
+            return False
+        # On one core a query takes two to six times as long as NumPy on two, but it uses them all.
+        if pl.thread_pool_size() >= FEWEST_QUERY_THREADS and self.rows >= 8 * FEWEST_QUERY_ROWS:
+            return True
+        return dtypes == [pl.String] and self._is_quick_to_hash(self.key_column(keys[0]))
+
+    def _is_quick_to_hash(self, texts: pl.Series) -> bool:
+        """Up to some thousands of shuffled texts, a query hashes them faster than we code them."""
+        if comes_in_runs(self.host, texts):
+            return False
+        return len(set(texts[:_SAMPLE_ROWS].to_list())) < 0.9 * _SAMPLE_ROWS
 
     def _key(self, key: Key) -> tuple[pl.Expr, pl.DataType]:
         if isinstance(key.spec, pl.Expr):

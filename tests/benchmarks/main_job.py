@@ -10,6 +10,7 @@ from measuring import header, peak_memory, race, row, summary
 SHAPES = [
     Shape(1e2, 1e1),
     Shape(1e3, 1e1, "string"),
+    Shape(1e4, 1e2, "string"),
     Shape(1e5, 1e2),
     Shape(1e5, 1e3, "string"),
     Shape(1e6, 1e3, "date"),
