@@ -188,3 +188,8 @@ def test_any_division_by_the_actual_follows_zeros(eager, term):
     metric = fm.Metric("mine", lambda y, p: ops.mean(term(y, p)))
     check(eager.eval({"y": [0, 2], "p": [1, 3]}, metrics=metric), mine=0.5)
     check(eager.eval({"y": [0, 2], "p": [1, 3]}, metrics=metric, zeros="epsilon"), mine=2**51)
+
+
+def test_a_quantile_of_the_constant_one(local):
+    one = fm.Metric("one", lambda y, p: fm.ops.quantile(fm.ops.where(p < y, 1, 1), 0.5))
+    check(local.eval({"y": [0, 0], "p": [2, 4]}, metrics=[one, "medae"]), one=1, medae=3)

@@ -61,7 +61,8 @@ class _Plan:
         self.terms += [~s if flag is TRUE else s & flag for s, flag in _args(self.counts)]
         self.terms += [where(scope, values, ZERO) for scope, values in _args(self.sums)]
         self.terms += [where(scope, values, -np.inf) for scope, values in _args(self.maxima)]
-        self.terms += [term for args in self.ranked for term in args if term is not ONE]
+        for scope, values, weight in self.ranked:
+            self.terms += [scope, values] if weight is ONE else [scope, values, weight]
 
 
 _plan = lru_cache(maxsize=256)(_Plan)
