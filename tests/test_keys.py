@@ -75,6 +75,7 @@ if find_spec("pyarrow"):
 def small_blocks():
     with (
         mock.patch.multiple(blocks, BLOCK_ROWS=3000, FEWEST_THREADED_ROWS=3000),
+        mock.patch.object(sampling, "BLOCK_ROWS", 3000),
         mock.patch.object(pandas_columns, "PIECE_ROWS", 3000),
     ):
         yield

@@ -103,7 +103,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         mock.patch.object(accumulation, "LONGEST_SUM", 2),
         mock.patch.object(pandas_columns, "PIECE_ROWS", 1),
         mock.patch.multiple(integer_keys, _FIRST_ROWS=2, _FEWEST_THREADED_ROWS=0),
-        mock.patch.object(sampling, "FEWEST_SAMPLE_ROWS", 1),
+        mock.patch.multiple(sampling, FEWEST_SAMPLE_ROWS=1, BLOCK_ROWS=block),
         mock.patch.multiple(polars_columns, FEWEST_SORTED_TEXTS=0, _SHORT_ROWS=4),
     ):
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
