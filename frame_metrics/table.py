@@ -67,8 +67,8 @@ class Table:
             columns = {name: host.take(column, rows) for name, column in columns.items()}
 
         def cycle(labels: Sequence[Hashable], each: int) -> Column:
-            once = [i // each % len(labels) for i in range(lines_per_cell)]
-            return host.texts(labels, np.full((sum(sizes), len(once)), once).ravel())
+            once = np.arange(lines_per_cell) // each % len(labels)
+            return host.texts(labels, np.tile(once, sum(sizes)))
 
         if self._models is not None:
             columns["model"] = cycle(self._models, len(metrics) or 1)

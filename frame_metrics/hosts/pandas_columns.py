@@ -134,11 +134,8 @@ def _code_by_hashing(column: Column) -> Coded:
     ranks = np.full(len(distinct) + 1, len(order))  # A null's code of -1 takes the last.
     ranks[order] = np.arange(len(order))
     order = np.append(order, -1)
-    return Coded(
-        len(order),
-        lambda block: ranks.take(codes[block]),
-        lambda used: [take(distinct, order[used])],
-    )
+    coded = Coded(len(order), ranks.__getitem__, lambda used: [take(distinct, order[used])])
+    return coded.spread(codes, len(ranks))
 
 
 def _code_categories(codes: Array, dtype: Any) -> Coded:

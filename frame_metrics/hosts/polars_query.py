@@ -84,8 +84,10 @@ def _reduce(statistic: Term, columns: list[pl.Expr]) -> pl.Expr:
     if statistic is stat.ROWS:
         return pl.len().cast(pl.Float64)
     values = columns[0]
-    if statistic.op in ("count", "sum"):
-        return values.sum().cast(pl.Float64) if statistic.op == "count" else values.sum()
+    if statistic.op == "count":
+        return values.sum().cast(pl.Float64)
+    if statistic.op == "sum":
+        return values.sum()
     if statistic.op == "max":
         return values.nan_max().fill_null(-math.inf)
     if statistic.args[2] is ONE and statistic.value == 0.5:
