@@ -2,32 +2,36 @@
 DataFrames and on polars DataFrames, LazyFrames and expressions.
 """
 
-from frame_metrics import ops
-from frame_metrics.accessor import register as _register
-from frame_metrics.catalogue import error_quantile, huber, pinball, tweedie, within
-from frame_metrics.comparison import compare
-from frame_metrics.evaluation import regr_eval
-from frame_metrics.history import History
-from frame_metrics.hosts import pandas_frames as _pandas
-from frame_metrics.hosts import polars_expressions as _expressions
-from frame_metrics.hosts import polars_frames as _polars
-from frame_metrics.listing import list_metrics
-from frame_metrics.metric import Metric
-from frame_metrics.problems import ColumnNotFoundError
-from frame_metrics.quantile_forecasts import quantile_eval
-from frame_metrics.reporting import Report, plot, report
-from frame_metrics.row_errors import errors
-from frame_metrics.segments import worst_segments
-from frame_metrics.segments.rules import segment_rows
+from frame_metrics import _accessor, ops  # noqa: F401
+from frame_metrics._calls.compare import compare
+from frame_metrics._calls.errors import errors
+from frame_metrics._calls.explain_change import explain_change
+from frame_metrics._calls.list_metrics import list_metrics
+from frame_metrics._calls.quantile_eval import bands, quantile_eval
+from frame_metrics._calls.regr_eval import regr_eval
+from frame_metrics._calls.scorer import scorer
+from frame_metrics._calls.segments.rules import segment_rows
+from frame_metrics._calls.segments.worst_segments import worst_segments
+from frame_metrics._formulas.families import error_quantile, huber, pinball, tweedie, within
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._groups.bins import bins
+from frame_metrics._groups.windows import rolling
+from frame_metrics._history.history import History
+from frame_metrics._messages import ColumnNotFoundError
+from frame_metrics._reporting.plot import plot
+from frame_metrics._reporting.report import Report, report
 
 __all__ = [
     "ColumnNotFoundError",
     "History",
     "Metric",
     "Report",
+    "bands",
+    "bins",
     "compare",
     "error_quantile",
     "errors",
+    "explain_change",
     "huber",
     "list_metrics",
     "ops",
@@ -36,12 +40,10 @@ __all__ = [
     "quantile_eval",
     "regr_eval",
     "report",
+    "rolling",
+    "scorer",
     "segment_rows",
     "tweedie",
     "within",
     "worst_segments",
 ]
-
-for _frame_type in (*_pandas.FRAME_TYPES, *_polars.FRAME_TYPES):
-    _register(_frame_type)
-_register(_expressions.EXPRESSION_TYPE, _expressions.ExprMetrics)

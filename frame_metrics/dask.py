@@ -1,7 +1,9 @@
 """Import this to register `.metrics` on Dask frames."""
 
-from dask.dataframe import DataFrame
+from frame_metrics import _accessor, _checks
 
-from frame_metrics.accessor import register
+_checks.check_installed("dask")
 
-register(DataFrame)
+from dask.dataframe import DataFrame as _DataFrame  # noqa: E402
+
+_accessor.register(_DataFrame)

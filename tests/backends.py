@@ -1,14 +1,18 @@
 """Builds the same frame on each backend, and reads any result back as plain lists."""
 
+import logging
 import math
+from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Real
+from unittest import mock
 
 import pandas as pd
 import polars as pl
 import pytest
 
 import frame_metrics as fm
+from frame_metrics._groups.thresholds import THRESHOLDS
 
 LOCAL = ["pandas", "polars", "lazy"]
 REMOTE = ["duckdb", "dask", "spark"]
@@ -76,3 +80,23 @@ def check_same(table, other, rel=1e-9):
     assert list(table) == list(other)
     for name in table:
         assert table[name] == close(other[name], rel=rel), name
+
+
+def thresholds(**values):
+    """Moves the sizes at which the work takes another route."""
+    return mock.patch.multiple(THRESHOLDS, **values)
+
+
+@contextmanager
+def must_run(module, name):
+    """Fails unless the block calls this function, so that a forced route is known to have run."""
+    with mock.patch.object(module, name, wraps=getattr(module, name)) as spy:
+        yield
+    assert spy.called, f"{name} did not run"
+
+
+@contextmanager
+def must_use(engine):
+    with mock.patch.object(logging.getLogger("frame_metrics"), "debug") as debug:
+        yield
+    assert engine in [call.args[1] for call in debug.call_args_list]

@@ -4,10 +4,17 @@ import inspect
 import re
 from pathlib import Path
 
-from frame_metrics.catalogue import CATALOGUE, FAMILIES
+from frame_metrics._formulas.catalogue import CATALOGUE
+from frame_metrics._formulas.families import FAMILIES
 
 PAGE = Path(__file__).parents[1] / "docs" / "metrics.md"
-BEST = {"minimize": "lower", "maximize": "higher", "zero": "nearer 0", "none": ""}
+BEST = {
+    "minimize": "lower",
+    "maximize": "higher",
+    "zero": "nearer 0",
+    "one": "nearer 1",
+    "none": "",
+}
 
 
 def catalogue():

@@ -1,137 +1,229 @@
-"""Seeded simulations of intervals and tests. Run it for the figures in docs/decisions.md."""
+"""Seeded simulations of intervals and tests. Run it for the figures in docs/decisions.md.
+
+A population is a set of series, or of single rows. A run draws some of them with replacement, so
+the population's own score is the truth. The real ones need `FRAME_METRICS_DATA`.
+"""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 import frame_metrics as fm
 
-METRICS = ["mae", "rmse", "mape", "wape"]
+TESTED = ["mae", "rmse", "wape", "bias"]
+WITH_INTERVALS = [*TESTED, "medae", "r2", "corr"]
+GENERATED = ["normal", "counts", "t(3)", "series"]
+REAL = ["wine", "car parts", "M4"]
 
 
-def normal(rng, shape):
-    y = rng.uniform(50, 150, shape)
-    return y, y + rng.normal(0, 10, shape)
+class Population(NamedTuple):
+    """Each array has a row for each series."""
+
+    y: np.ndarray
+    p: np.ndarray
+    rival: np.ndarray
+
+    @property
+    def cluster(self):
+        return "unit" if self.y.shape[1] > 1 else False
+
+    def draw(self, rng, *shape):
+        at = rng.integers(0, len(self.y), shape)
+        return Population(*(values[at] for values in self))
 
 
-def counts(rng, shape):
-    """About 70% zeros."""
-    rate = rng.gamma(2, 0.2, shape)
-    return rng.poisson(rate), rate
-
-
-def series(rng, shape):
-    """Each row of the last axis shares its series' offset."""
-    y = rng.uniform(50, 150, shape)
-    return y, y + rng.normal(0, 8, (*shape[:-1], 1)) + rng.normal(0, 6, shape)
-
-
-def heavy(rng, shape):
-    y = rng.uniform(50, 150, shape)
-    return y, y + 10 * rng.standard_t(3, shape)
-
-
-CASES = {
-    "normal errors, 200 rows": (normal, 200, 1, {}),
-    "zero-heavy counts, 200 rows": (counts, 200, 1, {}),
-    "100 series of 12 rows, `cluster`": (series, 100, 12, {"cluster": "unit"}),
-    "the same without `cluster`": (series, 100, 12, {}),
-    "normal errors, 30 rows": (normal, 30, 1, {}),
-    "zero-heavy counts, 30 rows": (counts, 30, 1, {}),
-    "t(3) errors, 200 rows": (heavy, 200, 1, {}),
-    "200 rows, lognormal(0, 2) weights": (normal, 200, 1, {"weights": "w"}),
-}
-
-
-def runs_frame(runs, units, length, **columns):
-    keys = {
-        "run": np.arange(runs).repeat(units * length),
-        "unit": np.tile(np.arange(units).repeat(length), runs),
-    }
-    return pd.DataFrame(keys | {name: values.ravel() for name, values in columns.items()})
-
-
-def coverage(case, runs=4000):
-    """The percentage of defined 95% intervals that hold the population's score."""
-    draw, units, length, options = CASES[case]
+@cache
+def population(name):
     rng = np.random.default_rng(0)
-    y, p = draw(rng, (4_000_000 // length, length))
-    miss = np.abs(p - y)
-    truths = [
-        miss.mean(),
-        np.sqrt((miss**2).mean()),
-        (miss[y != 0] / y[y != 0]).mean(),
-        miss.sum() / y.sum(),
-    ]
-    y, p = draw(rng, (runs, units, length))
-    table = fm.regr_eval(
-        runs_frame(runs, units, length, y=y, p=p, w=rng.lognormal(0, 2, y.shape)),
-        "y",
-        "p",
-        "run",
-        metrics=METRICS,
-        ci=0.95,
-        **options,
-    )
-    return [
-        100
-        * ((table[f"{m}_low"] <= truth) & (truth <= table[f"{m}_high"])).sum()
-        / table[f"{m}_low"].count()
-        for m, truth in zip(METRICS, truths, strict=True)
-    ]
-
-
-def false_wins(models, baseline=None, clustered=False, weights=None, runs=4000):
-    """The percentage of runs in which equally good models differ at 0.05."""
-    rng = np.random.default_rng(1)
-    shape = (runs, 50, 4) if clustered else (runs, 200, 1)
-    errors = {
-        f"m{i}": rng.normal(size=shape) + clustered * rng.normal(size=(*shape[:2], 1))
-        for i in range(models)
+    shape = (20_000, 12) if name == "series" else (200_000, 1)
+    y = rng.uniform(50, 150, shape)
+    if name == "counts":  # About 70% zeros.
+        rate = rng.gamma(2, 0.2, shape)
+        return Population(1.0 * rng.poisson(rate), rate, rate * rng.lognormal(0, 0.5, shape))
+    noises = {
+        "normal": lambda: rng.normal(0, 10, shape),
+        "t(3)": lambda: 10 * rng.standard_t(3, shape),
+        "series": lambda: rng.normal(0, 8, (len(y), 1)) + rng.normal(0, 6, shape),
     }
-    frame = runs_frame(*shape, y=np.zeros(shape), w=rng.lognormal(0, 2, shape), **errors)
-    table = fm.compare(
-        frame,
-        "y",
-        list(errors),
-        "run",
-        baseline=baseline,
-        weights=weights,
-        cluster="unit" if clustered else None,
-    )
-    return 100 * (table.groupby("run")["p_value"].min() < 0.05).mean()
+    if name in noises:
+        return Population(y, y + noises[name](), y + noises[name]())
+    file, columns, length = {
+        "wine": ("wine.csv", ["CasesSold", "Predict", "PredictRaw"], 1),
+        "car parts": ("carparts_test.parquet", ["y", "snaive", "naive"], 12),
+        "M4": ("m4_hourly_test.parquet", ["y", "snaive", "naive"], 48),
+    }[name]
+    read = pl.read_csv if name == "wine" else pl.read_parquet
+    table = read(Path(os.environ["FRAME_METRICS_DATA"], file), columns=columns).drop_nulls()
+    return Population(*(table[c].cast(float).to_numpy().reshape(-1, length) for c in columns))
 
 
-def false_segments(draw, metric="mae", runs=200, cluster=None):
-    """The percentage of runs that report a segment where none is worse."""
-    rng, found = np.random.default_rng(2), 0
-    for _ in range(runs):
-        y, p = draw(rng, (250, 12))
-        frame = runs_frame(1, 250, 12, y=y, p=p, x=rng.random(3000), b=rng.integers(0, 18, 3000))
-        frame["a"] = rng.integers(0, 5, 250).repeat(12)
-        found += (
-            len(fm.worst_segments(frame, "y", "p", ["a", "b", "x"], metric=metric, cluster=cluster))
-            > 0
+def as_frame(**columns):
+    """From arrays with an axis for the run, the unit and the row."""
+    run, unit, _ = np.indices(columns["y"].shape)
+    columns = {name: np.broadcast_to(c, run.shape).ravel() for name, c in columns.items()}
+    return pd.DataFrame({"run": run.ravel(), "unit": unit.ravel(), **columns})
+
+
+def percent(flags):
+    return 100 * float(np.mean(flags))
+
+
+def worsened(y, p, metric, factor):
+    """Errors that are larger by this factor or, for bias, that much further to one side."""
+    if metric != "bias":
+        return y + factor * (p - y)
+    side = np.sign((p - y).mean())
+    return p + side * (factor - 1) * np.abs(p - y).mean(axis=-1, keepdims=True)
+
+
+def intervals(name, units, runs=2000):
+    """By metric, the percentages of runs whose 95% interval misses, and that have none."""
+    whole = population(name)
+    everything = as_frame(y=whole.y[None], p=whole.p[None], rival=whole.rival[None])
+    drawn = whole.draw(np.random.default_rng(1), runs, units)
+    frame, options = as_frame(**drawn._asdict()), {"ci": 0.95, "cluster": whole.cluster}
+    truth = fm.regr_eval(everything, "y", "p", metrics=WITH_INTERVALS).iloc[0]
+    table = fm.regr_eval(frame, "y", "p", "run", metrics=WITH_INTERVALS, **options)
+    gap = {"metric": "mae", "baseline": "rival"}
+    truth["diff"] = fm.compare(everything, "y", ["p"], **gap)["diff"][0]
+    compared = fm.compare(frame, "y", ["p"], "run", **gap, **options)[::2].reset_index()
+    table = table.join(compared[["diff_low", "diff_high"]])
+    return {
+        m: (
+            percent((table[f"{m}_low"] > truth[m]) | (table[f"{m}_high"] < truth[m])),
+            percent(table[f"{m}_low"].isna()),
         )
-    return 100 * found / runs
+        for m in (*WITH_INTERVALS, "diff")
+    }
 
 
-def coverage_table():
-    rows = [f"| {case} | {' | '.join(f'{c:.1f}' for c in coverage(case))} |" for case in CASES]
-    return "\n".join(rows)
+def _equal_models(name, runs, units, seed):
+    """Two models whose labels are drawn for each series, so that neither is better."""
+    rng = np.random.default_rng(seed)
+    y, p, rival = population(name).draw(rng, runs, units)
+    is_swapped = rng.random((runs, units, 1)) < 0.5
+    return y, np.where(is_swapped, p, rival), np.where(is_swapped, rival, p)
+
+
+def winners(name, units, metric, runs=2000):
+    """The percentages of runs with a winner: of equal models, and with one's errors doubled."""
+    y, a, b = _equal_models(name, runs, units, 2)
+    found = []
+    for own in (b, worsened(y, b, metric, 2)):
+        table = fm.compare(
+            as_frame(y=y, a=a, b=own), "y", ["a", "b"], "run", metric=metric,
+            cluster=population(name).cluster,
+        )  # fmt: skip
+        found.append(percent(table.groupby("run")["p_value"].min() < 0.05))
+    return found
+
+
+def verdicts_in_segments(name, units=30, runs=1000):
+    """The percentage of runs with any verdict among 100 segments of two equal models; and of
+    the verdicts that are due, when the errors of one model are tripled in ten of the segments.
+    """
+    any_false, due = [], []
+    for run in range(runs):
+        y, a, b = _equal_models(name, 100, units, run)
+        factor = np.where(np.arange(100) < 10, 3, 1)[:, None, None]
+        frame = as_frame(y=y, a=a, b=b, worse=worsened(y, b, "mae", factor))
+        options = {"by": "run", "metric": "mae", "cluster": population(name).cluster}
+        verdicts = fm.compare(frame, "y", ["a", "b"], **options)["verdict"]
+        any_false.append(verdicts.isin(["better", "worse"]).any())
+        verdicts = fm.compare(frame, "y", ["worse"], baseline="a", **options)["verdict"]
+        due.append(verdicts[:20:2] == "worse")
+    return percent(any_false), percent(due)
+
+
+def segments(name, units, metric, runs=400):
+    """The percentages of runs with a finding: where segments are drawn for each series, and of
+    the segment whose errors are then tripled.
+    """
+    rng, whole = np.random.default_rng(3), population(name)
+    values = 2 if units < 100 else 5
+    among, false, true = ["a", "b"], [], []
+    for _ in range(runs):
+        y, p, _ = whole.draw(rng, 1, units)
+        a, b = (rng.permutation(units)[None, :, None] % values for _ in among)
+        if metric == "bias":  # No segment is mispriced if the model as a whole is not.
+            p = p - (whole.p - whole.y).mean()
+        frame = as_frame(y=y, p=p, a=a, b=b, bad=np.where(a == 0, worsened(y, p, metric, 3), p))
+        options = {"metric": metric, "cluster": whole.cluster}
+        false.append(len(fm.worst_segments(frame, "y", "p", among, **options)) > 0)
+        true.append(
+            "a = 0" in fm.worst_segments(frame, "y", "bad", among, **options)["segment"].values
+        )
+    return percent(false), percent(true)
+
+
+def hidden_store(runs=100):
+    """The percentage of runs that find a store with 1.6x errors beside one with 10x."""
+    rng, store, found = np.random.default_rng(4), np.arange(3000) % 10, []
+    for _ in range(runs):
+        errors = rng.normal(size=3000) * np.select([store == 0, store == 1], [10, 1.6], 1)
+        frame = pd.DataFrame({"store": store, "y": 0.0, "p": errors})
+        table = fm.worst_segments(frame, "y", "p", "store", cluster=False)
+        found.append("store = 1" in table["segment"].values)
+    return percent(found)
+
+
+def mirrored_biases(runs=2000):
+    """The percentage of runs with a winner in bias, where the true biases are 1 and -1."""
+    a, b = np.random.default_rng(5).normal(size=(2, runs, 100, 1))
+    frame = as_frame(y=0 * a, a=a + 1, b=b - 1)
+    table = fm.compare(frame, "y", ["a", "b"], "run", metric="bias", cluster=False)
+    return percent(table.groupby("run")["p_value"].min() < 0.05)
+
+
+def one_series(blocks, runs=2000):
+    """The percentage of runs with a winner among equal models, with overlapping 12-step errors."""
+    shocks = np.random.default_rng(6).normal(size=(2, runs, 1, 251)).cumsum(axis=-1)
+    a, b = shocks[..., 12:] - shocks[..., :-12]
+    frame = as_frame(y=0 * a, a=a, b=b, t=np.arange(a.shape[-1]))
+    cluster = blocks and fm.bins("t", blocks)
+    table = fm.compare(frame, "y", ["a", "b"], "run", cluster=cluster)
+    return percent(table.groupby("run")["p_value"].min() < 0.05)
+
+
+def sizes(name, for_segments=False):
+    """A segment needs 30 rows, so a search of single rows starts from more of them."""
+    return (60, 2000) if for_segments and not population(name).cluster else (10, 30, 200)
+
+
+def _print_table(title, header, rows):
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for name, units, pairs in rows:
+        cells = (f"{first:.1f} ({second:.0f})" for first, second in pairs)
+        print(f"| {name} | {units} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    print(coverage_table())
-    print("2 models", false_wins(2), "5 models", false_wins(5), "baseline", false_wins(5, "m0"))
-    print("3 models, cluster", false_wins(3, clustered=True))
-    print("2 models, lognormal weights", false_wins(2, weights="w"))
-    for draw, metric in (
-        (normal, "mae"),
-        (counts, "wape"),
-        (counts, "mape"),
-        (counts, "smape"),
-        (heavy, "rmse"),
-        (counts, "medae"),
-    ):
-        print(draw.__name__, metric, false_segments(draw, metric, 1000))
-    print("series, cluster", false_segments(series, runs=1000, cluster="unit"))
+    names = GENERATED + (REAL if os.environ.get("FRAME_METRICS_DATA") else [])
+    _print_table(
+        "Intervals that miss (and that are withheld)",
+        ["data", "units", *WITH_INTERVALS, "diff"],
+        ((n, k, intervals(n, k).values()) for n in names for k in sizes(n)),
+    )
+    _print_table(
+        "compare: false winners (and power)",
+        ["data", "units", *TESTED],
+        ((n, k, [winners(n, k, m) for m in TESTED]) for n in names for k in sizes(n)),
+    )
+    _print_table(
+        "compare in 100 segments: runs with a false verdict (and power)",
+        ["data", "units", "mae"],
+        ((n, 30, [verdicts_in_segments(n)]) for n in names),
+    )
+    _print_table(
+        "worst_segments: false findings (and power)",
+        ["data", "units", *TESTED],
+        ((n, k, [segments(n, k, m) for m in TESTED]) for n in names for k in sizes(n, True)),
+    )
+    print(f"\nA 1.6x store beside a 10x store is found in {hidden_store():.0f}% of runs.")
+    print(f"Biases of 1 and -1 have a winner in {mirrored_biases():.1f}%.")
+    print(f"One series: {one_series(False):.1f}% by rows, and {one_series(5):.1f}% in five blocks.")

@@ -50,9 +50,9 @@ def test_a_column_named_metrics_is_never_quietly_hidden():
 
 
 def test_reloading_is_quiet_and_replacing_another_accessor_is_not():
-    importlib.reload(fm)
+    fm._accessor.register(pd.DataFrame)
     with pytest.warns(UserWarning, match="replaces Host.metrics"):
-        fm.accessor.register(type("Host", (), {"metrics": len}))
+        fm._accessor.register(type("Host", (), {"metrics": len}))
 
 
 def test_a_lazy_frame_runs_nothing_until_collected():

@@ -4,12 +4,16 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frame_metrics.engines.arithmetic import Evaluator, Hits
-from frame_metrics.terms import UFUNCS, apply, isnan, node, number, where
+from frame_metrics._formulas.evaluation import Evaluator, Hits
+from frame_metrics._formulas.operations import UFUNCS, Op
+from frame_metrics._formulas.terms import apply, column, isnan, number, where
 
-COLUMNS = [node("column", value=i) for i in range(2)]
+COLUMNS = [column(i) for i in range(2)]
 STEPS = {
-    **{op: lambda a, b, _, op=op: apply(op, a, b) for op in ("add", "sub", "mul", "div", "least")},
+    **{
+        op: lambda a, b, _, op=op: apply(op, a, b)
+        for op in (Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.LEAST)
+    },
     "abs": lambda a, *_: abs(a),
     "where": lambda a, b, c: where(a < b, c, a),
     "blank": lambda a, b, _: where(isnan(a) | (a == 0), 0, b),
@@ -18,8 +22,8 @@ STEPS = {
 
 
 def plainly(term, columns):
-    if term.op in ("constant", "column"):
-        return term.value if term.op == "constant" else columns[term]
+    if term.op in (Op.CONSTANT, Op.COLUMN):
+        return term.value if term.op is Op.CONSTANT else columns[term]
     return UFUNCS.get(term.op, np.where)(*(plainly(arg, columns) for arg in term.args))
 
 

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 
 import frame_metrics as fm
 from frame_metrics import ops
-from frame_metrics.catalogue import CATALOGUE
+from frame_metrics._formulas.catalogue import CATALOGUE
 
 COST = fm.Metric(
     "cost", lambda y, p: ops.mean(ops.where(p < y, 3 * (y - p), p - y)), range=(0, np.inf)
@@ -64,22 +64,41 @@ def diabetes():
 
 def test_the_oracle_covers_the_catalogue():
     listed = fm.list_metrics()
-    assert listed.loc[~listed["needs_history"], "name"].tolist() == oracle.NAMES
+    assert [
+        n for n in listed.loc[~listed["needs_history"], "name"] if n != "error_share"
+    ] == oracle.NAMES
     assert {"direction", "unit", "range", "zero_rule"} < set(listed)
 
 
 def test_the_metrics_that_follow_zeros_and_percent():
-    assert [m.name for m in METRICS if m.follows_zeros] == ["mape", "mdape", "rmspe", "mpe"]
-    scaled = {m.name for m in METRICS if m.factor(True) == 100}
-    assert scaled == {"mape", "mdape", "rmspe", "wape", "smape", "pbias", "mpe"}
+    assert [m.name for m in METRICS if m.zero_rule == "Follows `zeros`."] == [
+        "mape",
+        "mdape",
+        "rmspe",
+        "mpe",
+    ]
+    scaled = {m.name for m in METRICS if m.unit == "ratio"}
+    assert scaled == {
+        "mape",
+        "mdape",
+        "rmspe",
+        "wape",
+        "smape",
+        "pbias",
+        "mpe",
+        "forecast_accuracy",
+        "ae_ratio",
+        "error_share",
+    }
 
 
 def test_a_perfect_forecast_hits_the_best_value(backend, sample):
     ranked = [m for m in supported(backend, METRICS) if m.direction != "none"]
     best = {
-        m.name: {"minimize": m.range[0], "maximize": m.range[1], "zero": 0}[m.direction]
+        m.name: {"minimize": m.range[0], "maximize": m.range[1], "zero": 0, "one": 1}[m.direction]
         for m in ranked
     }
+    best["tracking_signal"] = None  # It divides by the MAE.
     check(backend.eval(sample, predicted="y", metrics=ranked), **best)
 
 
@@ -119,7 +138,7 @@ def test_equal_weights_give_the_plain_median(backend, weight):
     data["w"] = [weight] * 4 + [0.1] * 30
     if backend.name == "dask":
         with pytest.raises(NotImplementedError, match="Dask's own is approximate"):
-            backend.eval(data, metrics="medae")
+            backend.eval(data, by="k", metrics="medae")
     else:
         check(backend.eval(data, by="k", metrics="medae", weights="w"), medae=[3, 14.5])
 

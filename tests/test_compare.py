@@ -18,9 +18,18 @@ def data():
 
 
 def test_two_models_get_the_paired_t_test(backend, data):
-    table = backend.call(fm.compare, data, "y", ["b", "a"], metric="mae")
+    table = backend.call(fm.compare, data, "y", ["b", "a"], metric="mae", cluster=False)
     assert list(table)[:6] == ["model", "n", "n_missing", "n_zero", "n_unpaired", "mae"]
-    assert list(table)[6:] == ["rank", "skill", "diff", "diff_low", "diff_high", "p_value"]
+    assert list(table)[6:] == [
+        "rank",
+        "skill",
+        "diff",
+        "diff_low",
+        "diff_high",
+        "p_value",
+        "q_value",
+        "verdict",
+    ]
     a, b = (np.abs(data[name] - data["y"]) for name in "ab")
     test = stats.ttest_rel(b, a)
     low, high = test.confidence_interval()
@@ -30,7 +39,7 @@ def test_two_models_get_the_paired_t_test(backend, data):
 
 def test_p_values_count_the_comparisons(data):
     def p_value(models, **options):
-        return PANDAS.call(fm.compare, data, "y", models, **options)["p_value"][0]
+        return PANDAS.call(fm.compare, data, "y", models, cluster=False, **options)["p_value"][0]
 
     assert p_value(["b", "c"], baseline="a") == close(2 * p_value(["b", "a"]))
     assert p_value(["b", "a", "c"]) == close(3 * p_value(["b", "a"]))
@@ -57,20 +66,29 @@ def test_direction_and_ties(local):
     y = np.arange(8.0)
     data = {"y": y, "low": y - 2, "near": y + 1, "same": y + 1, "high": y + 2}
     models = list(data)[1:]
-    table = local.call(fm.compare, data, "y", models, metric="bias")
+    table = local.call(fm.compare, data, "y", models, metric="bias", cluster=False)
     check(table, rank=[3, 1, 1, 3], skill=[None] * 4, diff=[-3, 0, 0, 1], p_value=[0, None, 1, 0])
-    table = local.call(fm.compare, data, "y", models, metric="r2")
+    check(table, verdict=["worse", "reference", "unclear", "worse"])
+    table = local.call(fm.compare, data, "y", models, metric="max_error", cluster=False)
     check(table, rank=[3, 1, 1, 3], p_value=[None] * 4)
 
 
 def test_rounding_is_no_finding(data):
     rounded = data | {"b": data["a"].astype("float32")}
-    assert PANDAS.call(fm.compare, rounded, "y", ["b"], baseline="a")["p_value"][0] > 0.5
+    assert (
+        PANDAS.call(fm.compare, rounded, "y", ["b"], baseline="a", cluster=False)["p_value"][0]
+        > 0.5
+    )
 
 
 @pytest.mark.parametrize(
     "options",
-    [{"cluster": "id"}, {"average_over": "id", "metric": "max_error"}, {"sum_to": "id"}],
+    [
+        {"cluster": "id"},
+        {"average_over": "id", "metric": "max_error"},
+        {"sum_to": "id", "cluster": False},
+        {"metric": "r2", "cluster": False},
+    ],
     ids=str,
 )
 def test_options_agree_across_engines(backend, data, options):
@@ -109,7 +127,7 @@ def test_bad_input(eager, data):
 
 
 def test_a_perfect_model_is_tested_too(data):
-    assert PANDAS.call(fm.compare, data, "y", ["a", "y"])["p_value"][0] < 1e-6
+    assert PANDAS.call(fm.compare, data, "y", ["a", "y"], cluster=False)["p_value"][0] < 1e-6
 
 
 def test_common_rows_are_ranked_however_few(eager):

@@ -78,9 +78,9 @@ def test_integer_and_boolean_keys_stay_so():
 
 def test_sums_are_scored_like_a_summed_frame(backend, sales):
     sales = sales[sales["store"] < 3]
-    summed = sales.dropna().groupby(["region", "week"], as_index=False)[["y", "p", "w"]].sum()
-    expected = PANDAS.eval(summed, by="region", weights="w")
-    table = backend.eval(columns(sales), by="region", sum_to="week", weights="w")
+    summed = sales.dropna().groupby(["region", "week"], as_index=False)[["y", "p"]].sum()
+    expected = PANDAS.eval(summed, by="region")
+    table = backend.eval(columns(sales), by="region", sum_to="week")
     known = sales["p"].notna().groupby(sales["region"])
     check(
         table,
@@ -110,7 +110,7 @@ def test_row_rules_reach_through(local, option):
     data = {"id": [1, 2], "y": [1, 2], "p": [2, None], "w": [1, -1]}
     check(local.eval(data, missing="propagate", **{option: "id"}), mae=None, n_missing=1)
     with pytest.raises(ValueError, match="1 row has a negative"):
-        local.eval(data, weights="w", **{option: "id"})
+        local.eval(data, weights="w", **{"average_over": "id", option: "id"})
 
 
 def test_units_must_be_whole_sums(local, sales):

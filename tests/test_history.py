@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import Backend, check, check_same, close
+from backends import Backend, check, check_same, close, thresholds
 from hypothesis import given
 from hypothesis import strategies as st
 
 import frame_metrics as fm
-from frame_metrics.history import timeline
+from frame_metrics._history import timeline
 
 PANDAS = Backend("pandas")
 SCALED = ["mase", "rmsse", "nmse", "nmae"]
@@ -98,7 +98,7 @@ def test_scales_match_a_plain_loop_at_every_cutoff(eager, series, season, as_dur
         "c",
         skip_leading_zeros=skip,
     )
-    with mock.patch.object(timeline, "_CHUNK_ROWS", 7):
+    with thresholds(history_rows=7):
         table = eager.eval(
             test | {"y": [1] * len(asked), "p": [0] * len(asked)},
             by=["id", "c"],
@@ -139,12 +139,14 @@ def test_long_histories_in_any_order(eager, order):
 def test_holes_need_a_duration(eager):
     days = [dt.date(2024, 1, d) for d in (1, 2, 3, 5, 8, 9, 12)]
     values = [1, 2, 3, 4, 3, 6, 10]
-    with pytest.raises(ValueError, match="hole in time from 2024-01-03 to 2024-01-05.*'7d'"):
+    with pytest.raises(
+        ValueError, match="hole in time from 2024-01-03 to 2024-01-05.*holes='zero'"
+    ):
         one_series(eager, days, values, 7)
     assert (
         one_series(eager, days, values, "7d") == one_series(eager, days, values, "1w") == close(4)
     )
-    assert one_series(eager, days, values, 1) == close(11 / 6)
+    assert one_series(eager, days, values, 1, holes="ignore") == close(11 / 6)
 
 
 def test_calendar_grids(eager):
@@ -161,7 +163,7 @@ def test_calendar_grids(eager):
     ]
     values = [0, 1, 3, 6, 10]
     assert one_series(eager, zoned, values, 2) == one_series(eager, zoned, values, "2d") == close(5)
-    assert one_series(eager, zoned, values, "48h") == close(3)
+    assert one_series(eager, zoned, values, "48h") == close(5)
 
 
 def test_pandas_periods_and_index_levels():
@@ -260,7 +262,7 @@ def test_one_history_computes_its_scales_once(local):
         local.frame({"id": [1, 1, 2, 2], "t": [1, 2] * 2, "y": [0, 2, 0, 4]}), "id", "t", 1
     )
     check(local.eval({"id": [1], "y": [1], "p": [0]}, metrics="mase", history=history), mase=0.5)
-    with mock.patch.object(timeline.Timeline, "_chunks", side_effect=AssertionError):
+    with mock.patch.object(timeline.Timeline, "chunks", side_effect=AssertionError):
         check(
             local.eval({"id": [2], "y": [1], "p": [0]}, metrics="rmsse", history=history),
             rmsse=0.25,
@@ -303,8 +305,10 @@ def test_a_constant_history_has_exactly_its_mean(local):
     check(table, nmse=None, nmae=None)
 
 
-def test_a_series_key_cannot_sum_the_history(eager):
-    frame = eager.frame({"k": [1, 2], "t": [1, 2], "y": [1, 2], "p": [0, 0]})
-    history = fm.History(frame, time="t", season=1, in_sample=True)
+def test_only_the_time_key_is_applied_to_the_history(eager):
+    frame = eager.frame({"k": [1, 2], "t": [1, 2], "y": [1, 3], "p": [0, 0]})
+    options = {"metrics": "mase", "history": fm.History(frame, time="t", season=1, in_sample=True)}
+    table = fm.regr_eval(frame, "y", "p", frame["k"] * 2, sum_to="t", **options)
+    assert list(table["mase"]) == [0.5, 1.5]
     with pytest.raises(TypeError, match="is a Series, which cannot be applied to the history"):
-        fm.regr_eval(frame, "y", "p", frame["k"], sum_to="t", metrics="mase", history=history)
+        fm.regr_eval(frame, "y", "p", sum_to=frame["t"] // 2, **options)

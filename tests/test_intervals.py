@@ -34,12 +34,15 @@ def test_symmetric_errors_give_students_interval():
     errors = np.array([-3, -2, -1, 1, 2, 3]) + 0.5
     low, high = stats.ttest_1samp(errors, 0).confidence_interval(0.9)
     check(
-        PANDAS.eval({"y": np.zeros(6), "p": errors}, metrics="bias", ci=0.9),
+        PANDAS.eval({"y": np.zeros(6), "p": errors}, metrics="bias", ci=0.9, cluster=False),
         bias_low=low,
         bias_high=high,
     )
     total = fm.Metric("total", lambda y, p: ops.total(p - y))
-    check(PANDAS.eval({"y": np.zeros(6), "p": errors}, metrics=total, ci=0.9), total_low=6 * low)
+    check(
+        PANDAS.eval({"y": np.zeros(6), "p": errors}, metrics=total, ci=0.9, cluster=False),
+        total_low=6 * low,
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,7 +57,13 @@ def test_symmetric_errors_give_students_interval():
     ids=str,
 )
 def test_engines_and_totals_agree(backend, data, options):
-    options = {"metrics": ["rmse", "mape", "wape"], "ci": 0.95, "percent": True, **options}
+    options = {
+        "metrics": ["rmse", "mape", "wape"],
+        "ci": 0.95,
+        "percent": True,
+        "cluster": False,
+        **options,
+    }
     table = backend.eval(data, by="k", totals=True, **options)
     check_same(table, PANDAS.eval(data, by="k", totals=True, **options))
     alone = PANDAS.eval(data, **options)
@@ -68,7 +77,7 @@ def test_a_cluster_per_row_is_no_cluster(data):
     options = {"ci": 0.95, "weights": "w", "metrics": ["mae", "rmse", "mape", "smape", "pbias"]}
     check_same(
         PANDAS.eval(data | {"row": range(240)}, cluster="row", **options),
-        PANDAS.eval(data, **options),
+        PANDAS.eval(data, cluster=False, **options),
     )
 
 
@@ -77,7 +86,7 @@ def test_copies_within_a_cluster_add_no_confidence(data):
         name: np.repeat(column, 5) for name, column in (data | {"row": np.arange(240)}).items()
     }
     assert PANDAS.eval(copies, ci=0.95, cluster="row")["mae_high"] == close(
-        PANDAS.eval(data, ci=0.95)["mae_high"]
+        PANDAS.eval(data, ci=0.95, cluster=False)["mae_high"]
     )
 
 
@@ -87,16 +96,20 @@ def test_intervals_stay_in_range_and_small_groups_have_none(local):
         "y": [1] * 15,
         "p": [2, 3, 4, 5, 1, 1, 1, 1, 1, 99, *[1.1] * 5],
     }
-    table = local.eval(data, by="k", metrics=["rmse", fm.within(1)], ci=0.99)
+    table = local.eval(data, by="k", metrics=["rmse", fm.within(1)], ci=0.99, cluster=False)
     check(table, rmse_low=[None, 0, 0.1], within_1_high=[None, 1, 1])
-    long = local.eval(data, by="k", metrics="rmse", ci=0.99, layout="long")
+    long = local.eval(data, by="k", metrics="rmse", ci=0.99, cluster=False, layout="long")
     check(long, value_low=table["rmse_low"], value_high=table["rmse_high"])
 
 
-@pytest.mark.parametrize("metric", ["max_error", "medae", "r2", "sum_actual"])
-def test_metrics_without_a_sound_interval_are_refused(local, data, metric):
-    with pytest.raises(ValueError, match=f"ci: {metric} has no sound interval"):
-        fm.regr_eval(local.frame(data), "y", "p", metrics=["mae", metric], ci=0.95)
+@pytest.mark.parametrize("metric", ["max_error", "sum_actual", fm.error_quantile(1)], ids=str)
+def test_a_metric_with_no_interval_has_no_such_columns(local, data, metric):
+    options = {"metrics": ["mae", metric], "ci": 0.95, "cluster": False}
+    assert list(local.eval(data, **options))[3:-1] == ["mae", "mae_low", "mae_high"]
+    assert [low is None for low in local.eval(data, layout="long", **options)["value_low"]] == [
+        False,
+        True,
+    ]
 
 
 def test_cluster_is_never_inferred(data):
@@ -114,6 +127,7 @@ def test_cluster_is_never_inferred(data):
 )
 def test_propagating_missing_values(local, data, option):
     data = data | {"p": np.where(data["k"] == 0, np.nan_to_num(data["p"]), data["p"])}
+    option = {"cluster": False} | option
     omitted, table = (
         local.eval(data, by="k", ci=0.9, missing=m, **option) for m in ("omit", "propagate")
     )
@@ -123,7 +137,9 @@ def test_propagating_missing_values(local, data, option):
 
 
 def test_all_hits_get_the_exact_binomial_bound():
-    table = PANDAS.eval({"y": [1] * 12, "p": [1] * 12}, metrics=fm.within(1), ci=0.95)
+    table = PANDAS.eval(
+        {"y": [1] * 12, "p": [1] * 12}, metrics=fm.within(1), ci=0.95, cluster=False
+    )
     check(table, within_1_low=stats.binomtest(12, 12).proportion_ci().low, within_1_high=1)
 
 

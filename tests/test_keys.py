@@ -3,17 +3,16 @@
 import datetime as dt
 from decimal import Decimal
 from importlib.util import find_spec
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import as_lists, check
+from backends import as_lists, check, must_use, thresholds
 
 import frame_metrics as fm
-from frame_metrics.engines import blocks, sampling
-from frame_metrics.hosts import pandas_columns, polars_frames
+from frame_metrics._groups import sampling
+from frame_metrics._hosts import pandas_columns
 
 ROWS, GROUPS = 20_000, 120
 # Each list is in the order that its type sorts in.
@@ -73,11 +72,7 @@ if find_spec("pyarrow"):
 
 @pytest.fixture(autouse=True)
 def small_blocks():
-    with (
-        mock.patch.multiple(blocks, BLOCK_ROWS=3000, FEWEST_THREADED_ROWS=3000),
-        mock.patch.object(sampling, "BLOCK_ROWS", 3000),
-        mock.patch.object(pandas_columns, "PIECE_ROWS", 3000),
-    ):
+    with thresholds(block_rows=3000, threaded_rows=3000, piece_rows=3000):
         yield
 
 
@@ -140,8 +135,8 @@ def test_keys_that_share_a_hash_stay_apart():
         lambda keys: keys.clip(max=3), np.take, lambda a, b: np.flatnonzero(a != b)
     )
     coded = sampling.code_by_sample(keys, kind, pandas_columns.code)
-    [labels] = coded.labels(coded.slots(slice(0, ROWS)))
-    assert labels.tolist() == keys.tolist()
+    [labels] = coded.labels
+    assert labels.select(coded.slots()).read(pandas_columns).tolist() == keys.tolist()
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])
@@ -185,7 +180,8 @@ def test_nested_keys_with_nulls_inside():
 def test_object_keys_are_named_on_many_cores_too():
     frame = pl.DataFrame({"k": pl.Series([object()], dtype=pl.Object), "y": 0, "p": 1})
     with (
-        mock.patch.multiple(polars_frames, FEWEST_QUERY_ROWS=0, FEWEST_QUERY_THREADS=1),
+        thresholds(query_rows=0, query_threads=1),
+        must_use("numpy"),
         pytest.raises(TypeError, match="Cannot group by 'k'"),
     ):
         fm.regr_eval(frame, "y", "p", "k")

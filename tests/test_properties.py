@@ -1,19 +1,16 @@
 """Random frames against exact arithmetic."""
 
 from collections import defaultdict
-from unittest import mock
 
 import numpy as np
 import oracle
 import polars as pl
 import pytest
-from backends import Backend, as_lists, check, check_same, close
+from backends import Backend, as_lists, check, check_same, close, must_use, thresholds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import frame_metrics as fm
-from frame_metrics.engines import accumulation, blocks, grouping, integer_keys, sampling
-from frame_metrics.hosts import pandas_columns, polars_columns, polars_frames
 
 values = st.one_of(
     st.none(),
@@ -97,15 +94,10 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
     if in_runs:
         rows = [row for row in sorted(rows, key=lambda row: str(row[:2])) for _ in range(3)]
     weighted = data.draw(st.booleans())
-    with (
-        mock.patch.multiple(blocks, BLOCK_ROWS=block, FEWEST_THREADED_ROWS=4),
-        mock.patch.multiple(grouping, _SAMPLE_ROWS=2, _SHORTEST_RUN=1),
-        mock.patch.object(accumulation, "LONGEST_SUM", 2),
-        mock.patch.object(pandas_columns, "PIECE_ROWS", 1),
-        mock.patch.multiple(integer_keys, _FIRST_ROWS=2, _FEWEST_THREADED_ROWS=0),
-        mock.patch.multiple(sampling, FEWEST_SAMPLE_ROWS=1, BLOCK_ROWS=block),
-        mock.patch.multiple(polars_columns, FEWEST_SORTED_TEXTS=0, _SHORT_ROWS=4),
-    ):
+    with thresholds(
+        block_rows=block, threaded_rows=4, threaded_range_rows=0, longest_sum=2, probe_rows=2,
+        shortest_run=1, sample_rows=1, piece_rows=1, sorted_texts=0, polars_kernel_rows=4,
+    ):  # fmt: skip
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
         table = eager.eval(as_data(rows), by=["k", "j"], **options)
     check_exact(table, rows, ["k", "j"], weighted)
@@ -114,7 +106,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
 @given(rows=rows)
 def test_eager_polars_is_exact_as_a_query(rows):
     names = ["mae", "mape", "r2"]
-    with mock.patch.multiple(polars_frames, FEWEST_QUERY_ROWS=0, FEWEST_QUERY_THREADS=1):
+    with thresholds(query_rows=0, query_threads=1), must_use("polars"):
         table = Backend("polars").eval(as_data(rows), by="k", metrics=names)
     check_exact(table, rows, ["k"], False, names)
 

@@ -28,6 +28,7 @@ def test_scores(backend, weights):
         "n_zero": 1,
         "n_crossed": 1,
         "pinball": loss,
+        "wis": 2 * loss,
         "wql": 2 * loss / np.average(y, weights=w),
         "calibration_0.1": np.average([1, 0, 0, 1], weights=w),
         "calibration_0.5": np.average([1, 1, 0, 1], weights=w),
@@ -43,7 +44,14 @@ def test_scores(backend, weights):
 def test_shares_the_cores_options(local):
     data = {name: values * 5 for name, values in DATA.items()} | {"k": [1] * 10 + [2] * 15}
     table = local.call(
-        fm.quantile_eval, data, "y", {0.07: "lo", 0.93: "hi"}, "k", totals=True, ci=0.9
+        fm.quantile_eval,
+        data,
+        "y",
+        {0.07: "lo", 0.93: "hi"},
+        "k",
+        totals=True,
+        ci=0.9,
+        cluster=False,
     )
     check(table, level=["k", "k", "total"], n_crossed=[0] * 3, coverage_86=[0.4] * 3)
     assert 0 <= table["coverage_86_low"][2] < 0.4 < table["coverage_86_high"][2] <= 1
@@ -53,7 +61,7 @@ def test_shares_the_cores_options(local):
     ("quantiles", "options", "message"),
     [
         (["lo"], {}, "must map each quantile"),
-        ({90: "hi"}, {}, "below 1"),
+        ({90: "hi"}, {}, "at most 1"),
         (QUANTILES, {"sum_to": "w"}, "not a quantile of the sum"),
     ],
 )

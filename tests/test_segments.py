@@ -27,20 +27,22 @@ def rows():
     }
 
 
+def search(*args, **options):
+    return fm.worst_segments(*args, **{"cluster": False} | options)
+
+
 def planted(rows, factor):
     return rows | {"p": rows["y"] + rows["noise"] * factor}
 
 
 def segments(rows, factor, among=AMONG, **options):
-    return PANDAS.call(fm.worst_segments, planted(rows, factor), "y", "p", among, **options)[
-        "segment"
-    ]
+    return PANDAS.call(search, planted(rows, factor), "y", "p", among, **options)["segment"]
 
 
 def test_a_planted_segment_comes_first_and_alone(local, rows):
     bad = (rows["kind"] == 3) & (rows["day"] == 1)
     data = planted(rows, 1 + 2 * bad)
-    table = local.call(fm.worst_segments, data, "y", "p", [*AMONG, "day"])
+    table = local.call(search, data, "y", "p", [*AMONG, "day"])
     miss, y = np.abs(data["p"] - data["y"]), data["y"]
     check(
         table,
@@ -99,7 +101,7 @@ def test_two_names_for_the_same_rows_are_one_finding(rows):
 def test_numbers_are_binned_and_nulls_are_values(eager, rows):
     price = np.where(rows["day"] == 0, np.nan, rows["price"])
     data = planted(rows | {"price": price}, 1 + (price > 80) + 2 * np.isnan(price))
-    table = eager.call(fm.worst_segments, data, "y", "p", "price")
+    table = eager.call(search, data, "y", "p", "price")
     assert table["segment"] == ["price is missing", "price > 80"]
     assert [len(fm.segment_rows(eager.frame(data), rule)) for rule in table["rule"]] == table["n"]
 
@@ -113,15 +115,13 @@ def test_rules_hold_any_value(eager):
         "p": [9, 2] * 40 + [3, 2] * 40,
     }
     for column in ("a & b", "day"):
-        table = eager.call(fm.worst_segments, data, "y", "p", column)
+        table = eager.call(search, data, "y", "p", column)
         assert len(fm.segment_rows(eager.frame(data), table["rule"][0])) == table["n"][0] < 160
 
 
 def test_no_finding_is_an_empty_table_of_the_same_shape(local, rows):
-    nothing = local.call(fm.worst_segments, planted(rows, 1), "y", "p", AMONG)
-    empty = local.call(
-        fm.worst_segments, {n: c[:0] for n, c in planted(rows, 1).items()}, "y", "p", "kind"
-    )
+    nothing = local.call(search, planted(rows, 1), "y", "p", AMONG)
+    empty = local.call(search, {n: c[:0] for n, c in planted(rows, 1).items()}, "y", "p", "kind")
     assert nothing == empty
     assert nothing["p_value"] == []
 
@@ -141,11 +141,11 @@ def test_chance_is_rarely_a_finding(draw, options):
 def test_refusals(eager, rows):
     data = planted(rows, 1)
     with pytest.raises(ValueError, match="20,100 combinations.*Lower depth"):
-        eager.call(fm.worst_segments, data, "y", "p", [f"c{i}" for i in range(200)])
-    with pytest.raises(ValueError, match="bias is not a loss"):
-        eager.call(fm.worst_segments, data, "y", "p", AMONG, metric="bias")
+        eager.call(search, data, "y", "p", [f"c{i}" for i in range(200)])
+    with pytest.raises(ValueError, match="r2 is not a loss"):
+        eager.call(search, data, "y", "p", AMONG, metric="r2")
     with pytest.raises(ValueError, match="mae is inf over the whole frame"):
-        eager.call(fm.worst_segments, planted(rows, np.inf), "y", "p", AMONG)
+        eager.call(search, planted(rows, np.inf), "y", "p", AMONG)
     with pytest.raises(ValueError, match="'rule' column"):
         fm.segment_rows(eager.frame(data), "kind = 3")
 
@@ -177,6 +177,4 @@ def test_a_scaled_metric_on_many_text_series(local, rows):
     history = fm.History(local.frame(train), "name", "t", 1)
     data = planted(rows | {"name": names}, 1 + (rows["kind"] == 3))
     options = {"metric": "mase", "history": history, "cluster": "name"}
-    assert local.call(fm.worst_segments, data, "y", "p", "kind", **options)["segment"] == [
-        "kind = 3"
-    ]
+    assert local.call(search, data, "y", "p", "kind", **options)["segment"] == ["kind = 3"]

@@ -1,0 +1,81 @@
+"""`errors`: the frame with each row's errors beside it."""
+
+from frame_metrics._formulas.binding import guard_divisors, symbols
+from frame_metrics._formulas.catalogue import CATALOGUE
+from frame_metrics._formulas.metric import ACTUAL, prediction
+from frame_metrics._formulas.terms import NAN, Term, substitute, where
+from frame_metrics._hosts.opening import open_local
+from frame_metrics._scoring.evaluation import evaluate
+from frame_metrics._scoring.forecasts import point_forecasts
+from frame_metrics._scoring.options import Options
+from frame_metrics._scoring.plan import make_plan
+from frame_metrics._typing import LocalFrameT, Missing, ModelSpec, ValueSpec, Zeros
+
+
+def errors(
+    frame: LocalFrameT,
+    actual: ValueSpec,
+    predicted: ModelSpec,
+    *,
+    price: ValueSpec = None,
+    zeros: Zeros = "omit",
+    zero_tol: float = 0.0,
+    missing: Missing = "omit",
+    percent: bool = False,
+    prefix: str = "",
+) -> LocalFrameT:
+    """Append each row's errors to the frame, whose order and index are kept.
+
+    The columns are `error` (predicted minus actual), `abs_error`, `squared_error` and
+    `abs_pct_error`; their means are bias, mae, mse and mape. For several models, each name
+    starts with the model's, as in `arima_error`. Where `regr_eval` would leave a row out, the
+    value is NaN in pandas and null in polars. No column is ever overwritten.
+
+    Args:
+        frame: A pandas or polars frame. A LazyFrame stays lazy.
+        actual: The actual values.
+        predicted: One model's predictions, or several models'.
+        price: As in `regr_eval`.
+        zeros: As in `regr_eval`.
+        zero_tol: As in `regr_eval`.
+        missing: As in `regr_eval`.
+        percent: Multiply `abs_pct_error` by 100.
+        prefix: Text to put before each new column's name.
+
+    Examples:
+        >>> import pandas as pd
+        >>> pd.DataFrame({"y": [0, 4], "yhat": [1, 3]}).metrics.errors("y", "yhat")
+           y  yhat  error  abs_error  squared_error  abs_pct_error
+        0  0     1    1.0        1.0            1.0            NaN
+        1  4     3   -1.0        1.0            1.0           0.25
+    """
+    if not isinstance(prefix, str):
+        raise TypeError(f"prefix must be text, not {prefix!r}.")
+    mape, opened = CATALOGUE["mape"], open_local(frame, "errors")
+    options = Options(
+        actual=actual, metrics=(mape,), price=price, zeros=zeros, zero_tol=zero_tol,
+        missing=missing, percent=percent,
+    )  # fmt: skip
+    plan = make_plan(opened, options, point_forecasts(opened, predicted))
+    error = prediction(0) - ACTUAL
+    relative = mape._factor(percent) * guard_divisors(abs(error / ACTUAL), zeros)
+    formulas = {
+        "error": error,
+        "abs_error": abs(error),
+        "squared_error": error**2,
+        "abs_pct_error": where(ACTUAL == 0, NAN, relative) if zeros == "omit" else relative,
+    }
+    columns: dict[str, Term] = {}
+    for label, model in zip(plan.forecasts.names, plan.models, strict=True):
+        stem = f"{prefix}{label}_" if plan.forecasts.are_several else prefix
+        for name, formula in formulas.items():
+            if opened.has(stem + name) or stem + name in columns:
+                raise ValueError(
+                    f"errors: the frame already has a column {stem + name!r}. "
+                    "Drop or rename it, or pass a prefix for the new columns."
+                )
+            value = substitute(formula, symbols(model, zero_tol))
+            columns[stem + name] = where(model.scored, value, NAN)
+    check = (lambda: evaluate(plan)) if any(plan.refusals) else None
+    result: LocalFrameT = opened.with_columns(columns, check)
+    return result

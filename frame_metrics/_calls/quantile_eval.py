@@ -1,0 +1,117 @@
+"""`quantile_eval`, and `bands`, which names the columns of a backtest's intervals."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from frame_metrics._checks import check_distinct, check_number
+from frame_metrics._formulas.families import label
+from frame_metrics._formulas.quantile_metrics import quantile_metrics
+from frame_metrics._history.history import History
+from frame_metrics._hosts.opening import open_frame
+from frame_metrics._scoring.evaluation import evaluate, heading_of
+from frame_metrics._scoring.forecasts import quantile_forecasts
+from frame_metrics._scoring.options import Options, find_metrics
+from frame_metrics._scoring.plan import make_plan
+from frame_metrics._typing import (
+    AnyFrame,
+    KeySpec,
+    Layout,
+    Missing,
+    Totals,
+    ValueSpec,
+    Zeros,
+    returns_table,
+)
+
+
+@returns_table
+def quantile_eval(
+    frame: AnyFrame,
+    actual: ValueSpec,
+    quantiles: Mapping[float, ValueSpec] | Mapping[Any, Mapping[float, ValueSpec]],
+    by: KeySpec = None,
+    *,
+    metrics: str | Sequence[str] | Mapping[str, str] | None = None,
+    weights: ValueSpec = None,
+    price: ValueSpec = None,
+    zeros: Zeros = "omit",
+    zero_tol: float = 0.0,
+    missing: Missing = "omit",
+    percent: bool = False,
+    layout: Layout = "wide",
+    totals: Totals = False,
+    sum_to: KeySpec = None,
+    average_over: KeySpec = None,
+    history: History | None = None,
+    ci: float | None = None,
+    cluster: KeySpec = None,
+) -> Any:
+    """Score quantile forecasts in each group. A row that lacks any of a model's is missing.
+
+    The other options are those of `regr_eval`. No score divides by single actuals, and `sum_to`
+    is refused because quantiles do not add.
+
+    Args:
+        frame: Any frame that `regr_eval` takes.
+        actual: The actual values.
+        quantiles: The values of each quantile from 0 to 1, such as `{0.1: "q10", 0.9: "q90"}`.
+            Or such a dict for each model, as `fm.bands` makes; they need the same quantiles.
+        by: The keys to group by.
+        metrics: Which of the scores below to give. Default: all.
+
+    Returns:
+        The keys and counts, with `n_crossed`, the scored rows whose quantiles are out of order.
+            Then `pinball`, the mean pinball loss; `wis`, twice that; `wql`, wis / mean abs(y);
+            for each quantile `calibration_<q>`, the share of actuals at or below it; and for each
+            symmetric pair, named by its nominal percentage, `coverage_80`, `width_80` and
+            `interval_score_80`. With `history`, `scaled_pinball` and `msis_80` are the pinball
+            loss and the interval score on MASE's scale.
+
+    Examples:
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"y": [4, 9], "lo": [3, 3], "hi": [7, 7]})
+        >>> table = df.metrics.quantile_eval("y", {0.1: "lo", 0.9: "hi"})
+        >>> table[["pinball", "coverage_80", "width_80", "interval_score_80"]]
+           pinball  coverage_80  width_80  interval_score_80
+        0      0.7          0.5       4.0               14.0
+    """
+    forecasts = quantile_forecasts("quantiles", quantiles)
+    known = quantile_metrics(forecasts.quantiles)
+    if metrics is None:
+        metrics = [name for name in known if history is not None or not known[name].needs_history]
+    options = Options(
+        actual=actual, metrics=find_metrics(metrics, known), by=by, weights=weights, price=price,
+        zeros=zeros, zero_tol=zero_tol, missing=missing, percent=percent, layout=layout,
+        totals=totals, sum_to=sum_to, average_over=average_over, history=history, ci=ci,
+        cluster=cluster,
+    )  # fmt: skip
+    plan = make_plan(open_frame(frame), options, forecasts)
+    return heading_of(plan).deliver(lambda: evaluate(plan))
+
+
+def bands(
+    models: str | Iterable[str], levels: float | Iterable[float], *, median: bool = True
+) -> dict[str, dict[float, Hashable]]:
+    """The `quantiles` of models whose columns are named as in Nixtla's backtests.
+
+    Args:
+        models: The models' names.
+        levels: The bands' nominal percentages, such as `[80, 95]`.
+        median: Take the column `Model` as the quantile 0.5.
+
+    Examples:
+        >>> bands("ETS", 80)
+        {'ETS': {0.1: 'ETS-lo-80', 0.5: 'ETS', 0.9: 'ETS-hi-80'}}
+    """
+    names = [models] if isinstance(models, str) else list(models)
+    given = list(levels) if isinstance(levels, Iterable) else [levels]
+    percentages = [check_number("levels", level, 0, 100) for level in given]
+    check_distinct("models", names)
+    check_distinct("levels", percentages)
+    if min(percentages) < 1:
+        raise ValueError(f"levels are percentages, such as 80, and not {min(percentages):g}.")
+    suffixes = {0.5: ""} if median else {}
+    for level in percentages:
+        suffixes[float(label((100 - level) / 200))] = f"-lo-{label(level)}"
+        suffixes[float(label((100 + level) / 200))] = f"-hi-{label(level)}"
+    return {name: {q: f"{name}{suffixes[q]}" for q in sorted(suffixes)} for name in names}

@@ -1,0 +1,74 @@
+"""`scorer`: a metric for scikit-learn's model selection, which it never imports."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from frame_metrics._calls.regr_eval import regr_eval
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._hosts.frame import as_vector
+from frame_metrics._scoring.options import Options, find_score
+from frame_metrics._typing import Missing, Zeros
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """What `fm.scorer` makes."""
+
+    _metric: Metric
+    _options: dict[str, Any]
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:  # noqa: N803
+        """The score of `estimator.predict(X)`, row by row in order."""
+        actual = as_vector("y", y)
+        table = regr_eval(
+            pd.DataFrame({"y": actual}),
+            "y",
+            as_vector("predicted", estimator.predict(X)),
+            metrics={"score": self._metric},
+            weights=None if sample_weight is None else as_vector("sample_weight", sample_weight),
+            **self._options,
+        )
+        scores = table["score"].to_numpy()
+        factor = self._metric._factor(self._options["percent"])
+        return float(-factor * self._metric._as_loss(scores / factor)[0])
+
+    def __repr__(self) -> str:
+        return f"fm.scorer({self._metric.name!r})"
+
+
+def scorer(
+    metric: str | Metric,
+    *,
+    zeros: Zeros = "omit",
+    zero_tol: float = 0.0,
+    missing: Missing = "propagate",
+    percent: bool = False,
+) -> Scorer:
+    """A picklable scorer for scikit-learn's `scoring=`, where higher is better.
+
+    A loss is negated, and a metric such as bias gives minus its distance from the best value.
+
+    Args:
+        metric: A name or a `Metric`, with a direction and no need of history.
+        zeros: As in `regr_eval`.
+        zero_tol: As in `regr_eval`.
+        missing: As in `regr_eval`. A search shows no counts, and a model could win it by skipping
+            the hard rows, so by default a missing value makes the score undefined.
+        percent: As in `regr_eval`.
+
+    Examples:
+        >>> from sklearn.dummy import DummyRegressor
+        >>> X, y = [[0], [0]], [1, 3]
+        >>> scorer("wape")(DummyRegressor().fit(X, y), X, y)
+        -0.5
+    """
+    chosen = find_score(metric)
+    if chosen.needs_history:
+        raise ValueError(f"metric: {chosen.name} needs history, which a scorer is not given.")
+    options: dict[str, Any] = {
+        "zeros": zeros, "zero_tol": zero_tol, "missing": missing, "percent": percent,
+    }  # fmt: skip
+    Options(actual="y", metrics=(chosen,), **options)  # Now, as a search would hide the error.
+    return Scorer(chosen, options)

@@ -1,0 +1,1 @@
+"""Finding segments, and the stored rules that name them."""

@@ -1,0 +1,80 @@
+"""Sets of rows, and the test of whether one scores worse than another.
+
+A row has two numbers: its influence on the metric, and its mass, which is what it adds to the
+metric's denominator. A set is worse when it has more influence per mass than the other rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from frame_metrics._groups.cells import Membership
+from frame_metrics._scoring.influence import FEWEST_UNITS
+from frame_metrics._typing import Array
+
+
+class Samples(NamedTuple):
+    """`total / mass` is how far a set's score lies above the overall one."""
+
+    n: Array
+    mass: Array
+    total: Array
+    # The variance of the total, per row, and how many rows or clusters it is taken from.
+    variance: Array
+    units: Array
+    # 1 where a higher score is worse, and -1 where a lower one is.
+    sign: Array
+
+    def take(self, positions: Array) -> "Samples":
+        return Samples(*(field[positions] for field in self))
+
+    def with_sums(self, n: Array, mass: Array, total: Array) -> "Samples":
+        """Some of the same rows."""
+        return self._replace(n=n, mass=mass, total=total, units=np.minimum(self.units, n))
+
+    def without(self, n: Array, mass: Array, total: Array) -> "Samples":
+        return self.with_sums(self.n - n, self.mass - mass, self.total - total)
+
+    def rest_of(self, whole: "Samples") -> "Samples":
+        return whole.without(self.n, self.mass, self.total)
+
+    def gap(self, other: "Samples") -> Array:
+        return np.asarray(self.sign * (self.total / self.mass - other.total / other.mass))
+
+    def squared_error(self) -> Array:
+        return np.asarray(self.variance * self.n / self.mass**2)
+
+    def p_value(self, other: "Samples") -> Array:
+        """Of scoring this much worse than the other rows."""
+        t = self.gap(other) / np.sqrt(self.squared_error() + other.squared_error())
+        return np.where(other.n > 0, self._tail(t), np.nan)
+
+    def p_value_beyond(self, level: float) -> Array:
+        """Of lying this far on the worse side of a fixed level."""
+        return self._tail(
+            self.sign * (self.total / self.mass - level) / np.sqrt(self.squared_error())
+        )
+
+    def _tail(self, t: Array) -> Array:
+        from scipy.special import stdtr
+
+        return np.where(self.units >= FEWEST_UNITS, stdtr(self.units - 1, -t), np.nan)
+
+
+def rank_z(scores: Array, segment: Membership, cluster: Membership) -> Array:
+    """For each segment, how far its clusters' own scores rank above those of the other segments.
+
+    Each score belongs to one segment and one cluster. Where a few giant clusters set the overall
+    score, any set of ordinary ones differs from it, and only ranks show that to be no finding.
+    """
+    _, position, ties = np.unique(scores, return_inverse=True, return_counts=True)
+    ranks = (ties.cumsum() - (ties - 1) / 2)[position] / (len(scores) + 1) - 0.5
+    share = segment.add(np.ones(len(scores))) / len(scores)
+    # A cluster that spans segments is set against itself: it adds its rank in the segment, less
+    # the segment's share of all its ranks.
+    by_cluster = cluster.add(ranks)
+    own = share[segment.group] * cluster.for_each_part(by_cluster)
+    variance = share**2 * (by_cluster**2).sum() + segment.add((ranks - own) ** 2 - own**2)
+    # With few clusters that is far too cautious, and the variance of a random draw is the smaller.
+    of_draw = share * (1 - share) * (ranks**2).sum()
+    return np.asarray(segment.add(ranks) / np.sqrt(np.minimum(variance, of_draw)))

@@ -1,0 +1,229 @@
+"""Finds the segments whose rows are worse than the rest, and drops their shadows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from frame_metrics._calls.segments.samples import Samples, rank_z
+from frame_metrics._engines.memory import Store
+from frame_metrics._engines.rows import Rows
+from frame_metrics._formulas import statistics as stat
+from frame_metrics._formulas.terms import TRUE
+from frame_metrics._groups.alignment import GroupIndex, typed_keys
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._hosts import pandas_columns
+from frame_metrics._typing import Array
+
+_UNITS_TO_TRUST = 50
+# With skewed errors, the luck that moves a score also lowers its variance, by up to this factor.
+_LUCKY_STEADINESS = 1.5
+_CLUSTER = Key("cluster")
+
+
+class Settings(NamedTuple):
+    depth: int
+    min_rows: int
+    alpha: float
+    # Without tests, any segment that scores worse than the rest is listed.
+    is_tested: bool
+
+
+class Evidence(NamedTuple):
+    """The rows that count. `codes` has an array for each column that is searched."""
+
+    influence: Array
+    mass: Array
+    codes: Sequence[Array]
+    cluster: Array | None
+    # For a metric that can miss on either side: the influence per mass at which it is just right.
+    target: float | None
+
+
+class Segment(NamedTuple):
+    # By the column's position.
+    codes: dict[int, int]
+    sample: Samples
+    p_value: float
+    # The share of its excess that is left once its worst children are taken out.
+    own_share: float
+
+
+@dataclass
+class _Family:
+    """The segments of one combination of columns that are large enough to test."""
+
+    cells: Cells
+    samples: Samples
+    p_value: Array
+    own_share: Array
+    is_cause: Array
+
+
+class Search:
+    def __init__(self, evidence: Evidence, settings: Settings) -> None:
+        self._evidence, self._settings = evidence, settings
+        self._among = among = tuple(Key(i) for i in range(len(evidence.codes)))
+        columns = dict(zip(among, evidence.codes, strict=True))
+        if evidence.cluster is not None:
+            columns[_CLUSTER] = evidence.cluster
+        store = Store(pandas_columns, len(evidence.mass), key_columns=columns)
+        self._rows = rows = Rows(pandas_columns, store=store)
+        influence = rows.add_column(evidence.influence)
+        self._total = stat.sum_of(influence, TRUE)
+        self._squares = stat.sum_of(influence**2, TRUE) if evidence.cluster is None else stat.ROWS
+        is_plain = (evidence.mass == 1).all()
+        self._mass = stat.ROWS if is_plain else stat.sum_of(rows.add_column(evidence.mass), TRUE)
+        self._by_code: dict[int, tuple[Array, Array]] = {}
+
+        self._whole = self._measure(())[1]
+        self._families = {
+            keys: self._family(keys)
+            for size in range(1, min(settings.depth, len(among)) + 1)
+            for keys in combinations(among, size)
+        }
+        sides = 1 if evidence.target is None else 2
+        self._tests = sides * max(sum(f.cells.size for f in self._families.values()), 1)
+        self._threshold = settings.alpha / self._tests  # Bonferroni's rule.
+        for keys, family in self._families.items():
+            family.is_cause &= self._is_notable(family)
+            if len(keys) > 1:
+                for fewer in combinations(keys, len(keys) - 1):
+                    self._settle(family, self._families[fewer])
+
+    def findings(self) -> Iterator[Segment]:
+        """Most excess first. What an earlier one explains, as a region its stores, is skipped."""
+        evidence = self._evidence
+        earlier: list[Array] = []
+        # For each row, the first finding that it is in, counted from 1.
+        owner = np.zeros(len(evidence.mass), np.int32)
+        for segment in self._causes():
+            rows = self._rows_of(segment)
+            owners, of_row = np.unique(owner[rows], return_inverse=True)
+            if owners[-1] > 0:
+                addends = None, evidence.mass[rows], evidence.influence[rows]
+                sums = np.array([np.bincount(of_row, values) for values in addends])[:, owners > 0]
+                theirs = Samples(*np.hstack([earlier[i - 1] for i in owners[owners > 0]]))
+                is_explained = ~self._stands_out(segment.sample.with_sums(*sums), theirs)
+                if not self._take_out(segment.sample, *sums[:, is_explained].sum(axis=1))[1].all():
+                    continue
+            earlier.append(np.array(segment.sample))
+            owner[rows[owner[rows] == 0]] = len(earlier)
+            yield segment
+
+    def _causes(self) -> Iterator[Segment]:
+        """The notable segments that no parent or child explains, by their excess."""
+        causes = []
+        for family in self._families.values():
+            samples = family.samples
+            excess = samples.n * samples.gap(samples.rest_of(self._whole)) * family.own_share
+            causes += [(excess[i], family, i) for i in np.flatnonzero(family.is_cause)]
+        for _, family, i in sorted(causes, key=lambda cause: -cause[0]):
+            yield Segment(
+                {self._among.index(key): int(codes[i]) for key, codes in family.cells.keys.items()},
+                family.samples.take(np.array([i])),
+                min(family.p_value[i] * self._tests, 1),
+                family.own_share[i],
+            )
+
+    def _sort_by_code(self, position: int) -> tuple[Array, Array]:
+        if position not in self._by_code:
+            codes = self._evidence.codes[position]
+            starts = np.append(0, np.bincount(codes).cumsum())
+            self._by_code[position] = codes.argsort(kind="stable"), starts
+        return self._by_code[position]
+
+    def _rows_of(self, segment: Segment) -> Array:
+        """In time that grows with the rows of its smallest condition, and not with all rows."""
+        choices = []
+        for position, code in segment.codes.items():
+            order, starts = self._sort_by_code(position)
+            choices.append(order[starts[code] : starts[code + 1]])
+        rows = min(choices, key=len)
+        for position, code in segment.codes.items():
+            rows = rows[self._evidence.codes[position][rows] == code]
+        return np.asarray(rows)
+
+    def _measure(self, keys: Keys) -> tuple[Cells, Samples, Array | None]:
+        """The segments, and with clusters, how far their clusters rank above the others."""
+        statistics, z = (self._mass, self._total, self._squares), None
+        if self._evidence.cluster is None:
+            cells = self._rows.reduce(keys, statistics)
+            n, mass, total, squares = (cells[s] for s in (stat.ROWS, *statistics))
+            variance, units = (squares - total**2 / n).clip(0) / (n - 1), n
+        else:
+            parts = self._rows.reduce((*keys, _CLUSTER), statistics)
+            cells, segment = parts.parents(keys)
+            n, mass, total = (segment.add(parts[s]) for s in (stat.ROWS, self._mass, self._total))
+            residuals = parts[self._total] - parts[self._mass] * segment.for_each_part(total / mass)
+            units = segment.add(np.ones(parts.size))
+            variance = segment.add(residuals**2) / n * units / (units - 1)
+            if keys:
+                scores = np.nan_to_num(parts[self._total] / parts[self._mass])
+                z = rank_z(scores, segment, parts.parents((_CLUSTER,))[1])
+        return cells, Samples(n, mass, total, variance, units, np.ones(cells.size)), z
+
+    def _family(self, keys: Keys) -> _Family:
+        from scipy.special import ndtr
+
+        cells, samples, z = self._measure(keys)
+        large = np.flatnonzero((samples.n >= self._settings.min_rows) & (samples.n < self._whole.n))
+        samples, target = samples.take(large), self._evidence.target
+        # Few rows can look steady by luck, so they are held to the variance that is usual.
+        variances = samples.variance[np.isfinite(samples.variance)]
+        usual = np.median(variances) if len(variances) else 0
+        floor = usual * np.minimum(_UNITS_TO_TRUST / samples.units, 1)
+        floor = np.maximum(floor, np.minimum(usual, _LUCKY_STEADINESS * samples.variance))
+        samples = samples._replace(variance=np.maximum(samples.variance, floor))
+        rest = samples.rest_of(self._whole)
+        if target is not None:
+            samples = samples._replace(sign=np.where(samples.gap(rest) < 0, -1.0, 1.0))
+        p_value = samples.p_value(rest)
+        if target is not None:  # To differ from the rest is no fault if it is the rest that is off.
+            p_value = np.maximum(p_value, samples.p_value_beyond(target))
+        if z is not None:
+            p_value = np.maximum(p_value, ndtr(-samples.sign * z[large]))
+        keys_only = Cells(cells.host, cells.keys, cells.size).take(large)
+        return _Family(keys_only, samples, p_value, np.ones(len(large)), np.ones(len(large), bool))
+
+    def _is_notable(self, family: _Family) -> Array:
+        if self._settings.is_tested:
+            return family.p_value <= self._threshold
+        return family.p_value < 0.5
+
+    def _stands_out(self, part: Samples, whole: Samples) -> Array:
+        return np.asarray(part.p_value(part.rest_of(whole)) <= self._threshold)
+
+    def _settle(self, children: _Family, parents: _Family) -> None:
+        """Between each notable parent and its children, decide which are the causes."""
+        is_notable = self._is_notable(parents)
+        if not is_notable.any():
+            return
+        keys = {key: children.cells.keys[key] for key in parents.cells.keys}
+        index = GroupIndex(typed_keys(parents.cells), parents.cells.size)
+        parent = index.find(typed_keys(Cells(pandas_columns, keys, 0)), children.cells.size)
+        under = np.flatnonzero((parent >= 0) & is_notable[parent])
+        parent, samples = parent[under], children.samples.take(under)
+        stands_out = self._stands_out(samples, parents.samples.take(parent))
+        children.is_cause[under[~stands_out]] = False
+        takes_part = stands_out & self._is_notable(children)[under]
+        sums = (
+            np.bincount(parent[takes_part], values[takes_part], parents.cells.size)
+            for values in (samples.n, samples.mass, samples.total)
+        )
+        share, survives = self._take_out(parents.samples, *sums)
+        parents.own_share = np.minimum(parents.own_share, share)
+        parents.is_cause &= survives
+
+    def _take_out(self, own: Samples, *sums: Array) -> tuple[Array, Array]:
+        """If rows with these sums hold most of a segment's excess: the share left, and whether
+        that is still significant. Otherwise the segment stands whole.
+        """
+        left, rest = own.without(*sums), own.rest_of(self._whole)
+        share = np.where(left.n > 0, left.n * left.gap(rest) / (own.n * own.gap(rest)), 0)
+        stands_whole = ~(share < 0.5)
+        is_significant = left.p_value(rest) <= self._threshold
+        return np.where(stands_whole, 1, share), stands_whole | is_significant

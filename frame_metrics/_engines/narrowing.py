@@ -1,0 +1,74 @@
+"""Exact quantiles of all the rows from statistics that merge, so that no worker sorts them all.
+
+Each pass splits the ranges of values that hold a quantile, until each has a single value.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from frame_metrics._engines.rows import ComputedKey, Rows
+from frame_metrics._formulas import statistics as stat
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.statistics import QUANTILE_TOLERANCE, Quantile
+from frame_metrics._formulas.terms import NAN, Term, apply, choose, node, number, where
+from frame_metrics._groups.keys import Key
+from frame_metrics._typing import Array
+
+_RANGES_PER_PASS = 1 << 14
+
+
+def quantiles_of_all_rows(rows: Rows, quantiles: Sequence[Quantile]) -> dict[Term, Array]:
+    by_values: dict[tuple[Term, ...], list[Quantile]] = defaultdict(list)
+    for quantile in quantiles:
+        by_values[quantile.values, quantile.weight, quantile.scope].append(quantile)
+    results: dict[Term, Array] = {}
+    for alike in by_values.values():
+        found = _narrow(rows, alike[0], np.array([quantile.share.value for quantile in alike]))
+        results |= zip(alike, found[:, None], strict=True)
+    return results
+
+
+def _narrow(rows: Rows, like: Quantile, shares: Array) -> Array:
+    values = like.values
+    ranges = _ranges(rows, like, where(abs(values) == math.inf, where(values < 0, -1, 1), 0))
+    while ranges.shape[1]:
+        lows, highs, weights = ranges
+        running = weights.cumsum()
+        below = running.searchsorted((shares - QUANTILE_TOLERANCE) * running[-1])
+        above = running.searchsorted((shares + QUANTILE_TOLERANCE) * running[-1], "right")
+        below, above = below.clip(max=len(lows) - 1), above.clip(max=len(lows) - 1)
+        wanted = np.union1d(below, above)
+        wide = wanted[lows[wanted] < highs[wanted]]
+        if not len(wide):
+            return np.asarray((lows[below] + lows[above]) / 2)
+        parts = _ranges(rows, like, _part_of_range(values, lows[wide], highs[wide]))
+        ranges = np.hstack([np.delete(ranges, wide, axis=1), parts])
+        ranges = ranges[:, ranges[0].argsort()]
+    return np.full(len(shares), np.nan)
+
+
+def _part_of_range(values: Term, lows: Array, highs: Array) -> Term:
+    """A number for each equal part of each range, and NaN outside them."""
+    parts = max(_RANGES_PER_PASS // len(lows), 16)
+    position = node(Op.BIN, values, value=tuple(highs[:-1].tolist())) if len(lows) > 1 else NAN
+    low, high = (choose(position, [number(end) for end in ends.tolist()]) for ends in (lows, highs))
+    scale = 1 if np.isfinite(highs - lows).all() else 0.5
+    part = apply(Op.FLOOR, (scale * values - scale * low) / (scale * high - scale * low) * parts)
+    if len(lows) > 1:
+        part += position * (parts + 1)
+    return where((low <= values) & (values <= high), part, NAN)
+
+
+def _ranges(rows: Rows, like: Quantile, part: Term) -> Array:
+    """Each part's lowest value, highest value and weight, as three rows."""
+    key, scope = Key("part"), like.scope & (like.weight < math.inf)
+    rows.computed[key] = ComputedKey(where(scope, part, NAN), np.asarray)
+    low, high = stat.max_of(-like.values, scope), stat.max_of(like.values, scope)
+    weight = stat.weight_of(like.weight, scope)
+    cells = rows.reduce((key,), [low, high, weight])
+    del rows.computed[key]
+    inside = ~np.isnan(rows.host.numbers(cells.keys[key]))
+    return np.array([-cells[low], cells[high], cells[weight]])[:, inside]

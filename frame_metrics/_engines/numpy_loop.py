@@ -1,0 +1,104 @@
+"""Adds up statistics with NumPy, a block of rows at a time."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from frame_metrics._engines.loop_plan import LoopPlan, plan_loop
+from frame_metrics._engines.memory import Reader
+from frame_metrics._engines.placement import Placement
+from frame_metrics._engines.quantiles import quantiles
+from frame_metrics._formulas.evaluation import Evaluator
+from frame_metrics._formulas.statistics import Statistic
+from frame_metrics._formulas.terms import ONE, Term
+from frame_metrics._groups.grouping import Grouping
+from frame_metrics._groups.threads import blocks, in_parts, stop_if_abandoned
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._typing import Array
+
+
+def accumulate(
+    read: Reader, grouping: Grouping, statistics: Sequence[Statistic]
+) -> dict[Term, Array]:
+    plan, size = plan_loop(tuple(statistics)), grouping.size
+    # Each block passes over every slot, unless its rows come in runs.
+    fewest_rows = min(size, THRESHOLDS.longest_sum) if grouping.starts is None else 0
+
+    def reduce_part(part: slice) -> _Totals:
+        totals = _Totals(plan, size)
+        for block in blocks(part.stop, part.start, fewest_rows):
+            totals.add(partial(read, block), _place(grouping, block))
+        return totals
+
+    # A second thread has totals of its own, which pay only if many rows go into each.
+    totals, *others = in_parts(grouping.rows, reduce_part, 2 if 4 * size <= grouping.rows else 1)
+    for other in others:
+        totals.merge(other)
+    return totals.results()
+
+
+def _place(grouping: Grouping, block: slice) -> Placement:
+    if grouping.starts is None:
+        return Placement(block.stop - block.start, grouping.slots(block))
+    return Placement(block.stop - block.start, *grouping.runs_in(block))
+
+
+class _Totals:
+    """One thread's running statistics."""
+
+    def __init__(self, plan: LoopPlan, size: int) -> None:
+        self.plan, self.size = plan, size
+        self.evaluator = Evaluator([*plan.flags, *plan.addends, *plan.candidates, *plan.kept])
+        # Zeros cost no memory until they are written, and most counts never are.
+        self.counts = [np.zeros(size) for _ in plan.flags]
+        self.sums = np.zeros((len(plan.sums), size))
+        self.banked: list[Array] = []
+        self.unchecked_rows = 0
+        self.maxima = [np.full(size, -np.inf) for _ in plan.maxima]
+        self.kept: list[list[list[Array]]] = [[] for _ in plan.ranked]
+
+    def add(self, read: Callable[[Term], Array], placement: Placement) -> None:
+        evaluator = self.evaluator
+        evaluator.start(read, placement.rows)
+        for counts in self.counts:
+            placement.count(counts, evaluator.next())
+        for sums in self.sums:
+            stop_if_abandoned()
+            placement.add(sums, evaluator.next())
+        for maxima in self.maxima:
+            placement.fold(np.maximum, maxima, evaluator.next())
+        for (quantile, *_), kept in zip(self.plan.ranked, self.kept, strict=True):
+            inside = evaluator.next()
+            columns = [placement.row_slots().astype(np.min_scalar_type(self.size))]
+            columns.append(evaluator.next().astype(float))
+            if quantile.weight is not ONE:
+                columns.append(evaluator.next().astype(float))
+            if inside:
+                kept.append(columns if inside is True else [c.take(inside.rows) for c in columns])
+        self._bank_long_sums(placement.rows)
+
+    def _bank_long_sums(self, rows: int) -> None:
+        self.unchecked_rows += rows
+        if self.unchecked_rows >= THRESHOLDS.longest_sum:
+            self.unchecked_rows = 0
+            if self.counts[0].max() >= THRESHOLDS.longest_sum:
+                self.banked, self.sums = [sum(self.banked, self.sums)], np.zeros_like(self.sums)
+
+    def merge(self, other: "_Totals") -> None:
+        self.banked += [other.sums, *other.banked]
+        for counts, more in zip(self.counts, other.counts, strict=True):
+            counts += more
+        for maxima, more in zip(self.maxima, other.maxima, strict=True):
+            np.maximum(maxima, more, out=maxima)
+        for kept, further in zip(self.kept, other.kept, strict=True):
+            kept += further
+
+    def results(self) -> dict[Term, Array]:
+        for banked in self.banked:
+            self.sums += banked
+        results = self.plan.results(self.counts, self.sums, self.maxima)
+        for ranked, kept in zip(self.plan.ranked, self.kept, strict=True):
+            shares = [self.plan.share_of(quantile, results) for quantile in ranked]
+            results |= zip(ranked, quantiles(kept, self.size, shares), strict=True)
+        return results

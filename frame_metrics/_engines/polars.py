@@ -1,0 +1,211 @@
+"""The query engine for polars: terms as expressions, and statistics as one streaming group-by."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+import polars as pl
+
+from frame_metrics._engines.protocol import Query, Values
+from frame_metrics._engines.queries import (
+    Layer,
+    Translator,
+    column_name,
+    outline,
+    with_ieee_comparisons,
+)
+from frame_metrics._formulas import statistics as stat
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.statistics import Centre, Count, Max, Moment, Quantile, Statistic, Sum
+from frame_metrics._formulas.terms import NAN, ONE, TRUE, ZERO, Term, column, rewrite
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.columns import Host
+from frame_metrics._groups.keys import Field
+
+_NULL = pl.lit(None, pl.Float64)
+
+
+@lru_cache(maxsize=256)
+def constant(term: Term) -> pl.Expr:
+    return pl.lit(term.value, pl.Boolean if isinstance(term.value, bool) else pl.Float64)
+
+
+def nan_to_null(values: pl.Expr) -> pl.Expr:
+    return values.replace(constant(NAN), _NULL)  # fill_nan would repeat the whole expression.
+
+
+def _extreme(is_beaten: Callable[[pl.Expr, pl.Expr], pl.Expr], a: pl.Expr, b: pl.Expr) -> pl.Expr:
+    return pl.when(b.is_nan() | is_beaten(a, b) & a.is_not_nan()).then(b).otherwise(a)
+
+
+def _month(days: pl.Expr) -> pl.Expr:
+    dates = days.cast(pl.Int32, strict=False).cast(pl.Date)
+    return (12 * (dates.dt.year() - 1970) + dates.dt.month() - 1).cast(pl.Float64)
+
+
+def _bin(values: pl.Expr, edges: Sequence[float]) -> pl.Expr:
+    # Unlike search_sorted, cut works row by row, so that the query still streams.
+    labels = [str(i) for i in range(len(edges) + 1)]
+    return values.cut(edges, labels=labels).cast(pl.Enum(labels)).to_physical().cast(pl.Float64)
+
+
+OPERATIONS: dict[Op, Callable[..., pl.Expr]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.DIV: operator.truediv,
+    Op.POW: operator.pow,
+    Op.NEG: operator.neg,
+    Op.ABS: pl.Expr.abs,
+    Op.SQRT: pl.Expr.sqrt,
+    Op.EXP: pl.Expr.exp,
+    Op.LOG: pl.Expr.log,
+    Op.LOG1P: pl.Expr.log1p,
+    Op.ARCTAN: pl.Expr.arctan,
+    Op.FLOOR: pl.Expr.floor,
+    Op.LEAST: partial(_extreme, operator.gt),
+    Op.GREATEST: partial(_extreme, operator.le),
+    Op.MONTH: _month,
+    Op.LT: operator.lt,
+    Op.LE: operator.le,
+    Op.EQ: operator.eq,
+    Op.ISNAN: lambda values: values.is_nan().fill_null(constant(TRUE)),
+    Op.AND: operator.and_,
+    Op.OR: operator.or_,
+    Op.NOT: operator.invert,
+    Op.WHERE: lambda condition, then, otherwise: pl.when(condition).then(then).otherwise(otherwise),
+}
+
+
+def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
+    match term:
+        case Term(Op.CONSTANT):
+            return constant(term)
+        case Term(Op.COLUMN):
+            return pl.col(column_name(term))
+        case Term(Op.BIN, value=edges):
+            return _bin(args[0], edges)
+        # An expression is a tree, so each repeat of an operand multiplies the time to plan it.
+        case Term(Op.LEAST, (_, Term(Op.CONSTANT) as limit)) if limit is not NAN:
+            return args[0].clip(upper_bound=args[1])
+        case Term(Op.GREATEST, (_, Term(Op.CONSTANT) as limit)) if limit is not NAN:
+            return args[0].clip(lower_bound=args[1])
+        case Statistic():
+            return _reduce(term, _on_rows(term, args))
+    return OPERATIONS[term.op](*args)
+
+
+def _on_rows(statistic: Statistic, args: list[pl.Expr]) -> list[pl.Expr]:
+    """What a statistic reduces: its values, blank outside its scope, and any weights and share."""
+    scope, values, *others = args
+    if statistic is stat.ROWS:
+        return []
+    match statistic:
+        case Count():
+            return [scope if statistic.flag is TRUE else scope & values]
+        case Sum():  # Adding zeros is faster than skipping nulls.
+            return [pl.when(scope).then(values).otherwise(constant(ZERO))]
+        case Max():
+            return [pl.when(scope).then(values)]
+    weights, share = others
+    return [pl.when(scope).then(values), pl.when(scope).then(weights).otherwise(0.0), share]
+
+
+def _reduce(statistic: Statistic, columns: list[pl.Expr]) -> pl.Expr:
+    if statistic is stat.ROWS:
+        return pl.len().cast(pl.Float64)
+    values = columns[0]
+    match statistic:
+        case Count():
+            return values.sum().cast(pl.Float64)
+        case Sum():
+            return values.sum()
+        case Max():
+            return values.nan_max().fill_null(-math.inf)
+        case Quantile() if statistic.weight is ONE and statistic.share.value == 0.5:
+            # polars' median interpolates, which would make NaN of an infinite middle value.
+            middle = values.quantile(0.5, "lower") + values.quantile(0.5, "higher")
+            return (middle / 2).fill_null(math.nan)
+    return _quantile(*columns)
+
+
+def _quantile(values: pl.Expr, weights: pl.Expr, share: pl.Expr) -> pl.Expr:
+    weights = (weights / weights.sum() * stat.QUANTILE_PARTS).round().cast(pl.Int64, strict=False)
+    filled = values.fill_null(math.inf)  # polars 1 misplaces nulls when it sorts in a group.
+    running, total, ordered = weights.sort_by(filled).cum_sum(), weights.sum(), filled.sort()
+    low, high = (
+        pl.when(reached).then(ordered).min().fill_null(values.max())
+        for reached in (
+            running >= (share - stat.QUANTILE_TOLERANCE) * total,
+            running > (share + stat.QUANTILE_TOLERANCE) * total,
+        )
+    )
+    return ((low + high) / 2).fill_null(math.nan)
+
+
+@lru_cache(maxsize=1024)
+def _in_one_pass(term: Term) -> Term:
+    """An expression can broadcast its group's mean, so a moment needs no second pass."""
+    sums = rewrite([term], lambda t: t.as_sum(Centre.mean) if isinstance(t, Moment) else t)
+    return with_ieee_comparisons(sums)[0]
+
+
+def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:
+    """Turns whole formulas into expressions, given each "column" term's float64 expression."""
+    translate = Translator(_translate, ((column(i), c) for i, c in enumerate(columns)))
+    return lambda term: translate(_in_one_pass(term))
+
+
+@lru_cache(maxsize=256)
+def _aggregations(statistics: tuple[Statistic, ...]) -> tuple[list[pl.Expr], list[pl.Expr]]:
+    """Row terms and then bare reductions, which polars streams faster than the two nested."""
+    translate = Translator(_translate)
+    on_rows: list[pl.Expr] = []
+    reductions = []
+    for i, statistic in enumerate(statistics):
+        parts = _on_rows(statistic, [translate(arg) for arg in statistic.args])
+        names = [f"r{i}_{j}" for j in range(len(parts))]
+        on_rows += map(pl.Expr.alias, parts, names)
+        reductions.append(_reduce(statistic, list(map(pl.col, names))).alias(f"s{i}"))
+    return on_rows, reductions
+
+
+def _expressions(layer: Layer) -> dict[str, pl.Expr]:
+    translate = Translator(_translate)
+    return {name: translate(term) for name, term in layer.items()}
+
+
+@dataclass
+class PolarsEngine:
+    host: Host
+    # Gives the frame's keys and values under these names.
+    select: Callable[[Mapping[str, Field], Mapping[str, Values]], pl.LazyFrame]
+    name = "polars"
+    takes_moments = False
+    sorts_all_rows = True
+
+    def reduce(self, query: Query) -> Cells:
+        steps = outline(query)
+        rows = self.select(steps.fields, steps.values)
+        for name, key in _expressions(steps.computed_keys).items():
+            rows = rows.with_columns(nan_to_null(key).alias(name))
+        for keys, values in steps.joins:
+            on = {steps.names[key]: labels for key, labels in keys.items()}
+            rows = rows.join(pl.LazyFrame(on | values), list(on), "left", nulls_equal=True)
+        for layer in steps.layers:
+            rows = rows.with_columns(**_expressions(layer))
+        on_rows, reductions = _aggregations(tuple(steps.statistics.values()))
+        rows, names = rows.with_columns(on_rows), [steps.names[key] for key in query.keys]
+        grouped = rows.group_by(names).agg(reductions) if names else rows.select(reductions)
+        table = grouped.collect(engine="streaming")
+        columns = (table.sort(names, nulls_last=True) if names else table).get_columns()
+        results = (np.asarray(own.to_numpy()) for own in columns[len(names) :])
+        return Cells(
+            self.host,
+            dict(zip(query.keys, columns, strict=False)),
+            table.height,
+            dict(zip(steps.statistics, results, strict=True)),
+        )

@@ -1,0 +1,150 @@
+"""Exact quantiles of many groups at once.
+
+NumPy sorts integers several times faster than it can `argsort` or `lexsort`. So each row becomes
+one integer, its slot followed by the leading bits of its value, and one sort orders every group.
+A second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from frame_metrics._formulas.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE
+from frame_metrics._groups.threads import in_parts, stop_if_abandoned
+from frame_metrics._typing import Array
+
+_SIGN = np.uint64(1 << 63)
+_MOST_SLOT_BITS_IN_32 = 14
+
+
+def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> list[Array]:
+    """For each array of shares, which has one for each slot or one for all, the slots' quantiles.
+
+    Each block in `kept` has its rows' slots, their values, none of them NaN, and any weights.
+    """
+    if not kept:
+        return [np.full(size, np.nan) for _ in shares]
+    slots, values, *weights = zip(*kept, strict=True)
+    if weights:
+        return _weighted(
+            np.concatenate(values), np.concatenate(weights[0]), np.concatenate(slots), size, shares
+        )
+    if size == 1 and len(shares) > 2:
+        ordered = _sort(np.concatenate(values))
+        ranks = (_middle_ranks(share, np.array([len(ordered)])) for share in shares)
+        return [(ordered[low] + ordered[high]) / 2 for low, high in ranks]
+    slot_bits = max((size - 1).bit_length(), 1)
+    width = 32 if slot_bits <= _MOST_SLOT_BITS_IN_32 else 64
+    kept_bits = width - slot_bits
+    dropped_bits = 64 - kept_bits
+    tail_mask = (1 << dropped_bits) - 1
+    edges = np.cumsum([0, *map(len, slots)])
+    ordered = np.empty(edges[-1], f"u{width // 8}")
+
+    def each_block(work: Callable[[int], Array]) -> list[Array]:
+        def work_on(part: slice) -> list[Array]:
+            results = []
+            for i in range(*edges[:-1].searchsorted((part.start, part.stop))):
+                stop_if_abandoned()
+                results.append(work(i))
+            return results
+
+        return [result for results in in_parts(len(ordered), work_on) for result in results]
+
+    def pack(i: int) -> Array:
+        keys: Array = slots[i].astype(ordered.dtype) << kept_bits
+        keys |= (_sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
+        ordered[edges[i] : edges[i + 1]] = keys
+        return keys
+
+    keys = each_block(pack)
+    _sort(ordered)
+    starts = _slot_starts(ordered, size, kept_bits)
+    counts = np.diff(starts, append=len(ordered))
+    filled = np.flatnonzero(counts)
+    starts, counts = starts[filled], counts[filled]
+
+    def quantile(shares: Array) -> Array:
+        share = np.broadcast_to(shares, size)[filled]
+        low, high = (starts + rank for rank in _middle_ranks(share, counts))
+        bands = np.zeros((size, 2), ordered.dtype)
+        bands[filled, 0], bands[filled, 1] = ordered[low], ordered[high]
+
+        def tails_of_tied(i: int) -> Array:
+            # The two ranks are neighbours, so no row's key lies between theirs.
+            band = bands.take(slots[i], axis=0)
+            tied = np.flatnonzero((keys[i] == band[:, 0]) | (keys[i] == band[:, 1]))
+            which = 2 * slots[i][tied].astype(np.uint64) + (keys[i][tied] > band[tied, 0])
+            return np.asarray(which << dropped_bits | _sortable(values[i][tied]) & tail_mask)
+
+        tails = np.concatenate(each_block(tails_of_tied))
+        tails.sort()
+        offset = _slot_starts(tails, size, dropped_bits + 1)[filled]
+        offset -= ordered.searchsorted(ordered[low])
+
+        def value_at(rank: Array) -> Array:
+            head = ordered[rank].astype(np.uint64) << dropped_bits
+            return _from_sortable(head | tails[rank + offset] & tail_mask)
+
+        result = np.full(size, np.nan)
+        result[filled] = (value_at(low) + value_at(high)) / 2
+        return result
+
+    return [quantile(share) for share in shares]
+
+
+def _middle_ranks(share: Array, counts: Array) -> list[Array]:
+    """The ranks, from 0, of the two values whose mean is the quantile. They may be the same."""
+    slack = QUANTILE_TOLERANCE * counts
+    ranks = np.ceil(share * counts - slack) - 1, np.floor(share * counts + slack)
+    return [np.nan_to_num(rank).clip(0, counts - 1).astype(np.intp) for rank in ranks]
+
+
+def _sort(values: Array) -> Array:
+    values.partition(len(values) // 2)  # So that each half can be sorted on its own.
+    in_parts(len(values), lambda part: values[part].sort())
+    return values
+
+
+def _weighted(
+    values: Array, weights: Array, slots: Array, size: int, shares: Sequence[Array]
+) -> list[Array]:
+    order = np.argsort(values)
+    order = order[np.argsort(slots[order], kind="stable")]
+    values, weights, slots = values[order], weights[order], slots[order]
+    starts = np.flatnonzero(np.diff(slots.astype(np.intp), prepend=-1))
+    counts = np.diff(starts, append=len(slots))
+    fractions = weights / np.add.reduceat(weights, starts).repeat(counts)
+    parts = (fractions * QUANTILE_PARTS).round().astype(np.int64)
+    running = parts.cumsum()  # Where this wraps around, the subtraction wraps back.
+    running -= (running[starts] - parts[starts]).repeat(counts)
+    totals = running[starts + counts - 1].repeat(counts)
+
+    results = [np.full(size, np.nan) for _ in shares]
+    for result, by_slot in zip(results, shares, strict=True):
+        share = by_slot if len(by_slot) == 1 else by_slot[slots]
+        low, high = (
+            starts + np.add.reduceat(short, starts, dtype=np.intp).clip(max=counts - 1)
+            for short in (
+                running < (share - QUANTILE_TOLERANCE) * totals,
+                running <= (share + QUANTILE_TOLERANCE) * totals,
+            )
+        )
+        result[slots[starts]] = (values[low] + values[high]) / 2
+    return results
+
+
+def _slot_starts(ordered: Array, size: int, shift: int) -> Array:
+    return np.asarray(ordered.searchsorted(np.arange(size, dtype=ordered.dtype) << shift))
+
+
+def _sortable(values: Array) -> Array:
+    """Unsigned integers in the same order as the floats."""
+    flips = (values.view(np.int64) >> 63).view(np.uint64)
+    flips |= _SIGN
+    flips ^= values.view(np.uint64)
+    return flips
+
+
+def _from_sortable(bits: Array) -> Array:
+    return np.where(bits >= _SIGN, bits ^ _SIGN, ~bits).view(np.float64)

@@ -1,0 +1,153 @@
+"""What the query engines share: the outline of a query, and terms restated for one.
+
+A query's columns keep their nulls. "isnan" holds for a null, so no scope has one in it.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from frame_metrics._engines.protocol import Lookup, Query, Values
+from frame_metrics._formulas.operations import COMPARISONS, STATISTICS, Op
+from frame_metrics._formulas.statistics import ROWS, Statistic
+from frame_metrics._formulas.terms import (
+    NAN,
+    Term,
+    column,
+    find,
+    is_condition,
+    isnan,
+    number,
+    rebuild,
+    rewrite,
+)
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.keys import Field, Key, union
+from frame_metrics._typing import Array, Column
+
+T = TypeVar("T")
+# Columns that are added to the rows in one step, by name.
+Layer = Mapping[str, Term]
+
+# A part with more nodes than this is computed once, if it is used more than once.
+_LARGEST_REPEATED = 16
+
+
+class Join(NamedTuple):
+    """A small table to look values up in."""
+
+    keys: dict[Key, Column]
+    values: dict[str, Array]
+
+
+class Outline(NamedTuple):
+    """A query's steps in order. Keys are named k0, k1, ... and "column" terms c0, c1, ..."""
+
+    names: dict[Key, str]
+    fields: dict[str, Field]
+    values: dict[str, Values]
+    computed_keys: Layer
+    joins: list[Join]
+    layers: Sequence[Layer]
+    # Each statistic that was asked for, and how it reads once the layers are there.
+    statistics: Mapping[Statistic, Statistic]
+
+
+def outline(query: Query) -> Outline:
+    layers, statistics, columns = _restate(tuple(query.statistics))
+    tables: dict[Cells, dict[str, Array]] = {}
+    for own in columns:
+        if isinstance(lookup := query.inputs[own.value], Lookup):
+            tables.setdefault(lookup.cells, {})[column_name(own)] = lookup.values
+    keys = union(query.keys, *(tuple(cells.keys) for cells in tables))
+    names = {key: f"k{i}" for i, key in enumerate(keys)}
+    computed = {names[key]: query.key_terms[key] for key in keys if key in query.key_terms}
+    read = (*columns, *find(computed.values(), [Op.COLUMN]))
+    inputs = {column_name(own): query.inputs[own.value] for own in read}
+    return Outline(
+        names,
+        {name: key.field for key, name in names.items() if key.field and name not in computed},
+        {name: source for name, source in inputs.items() if isinstance(source, Values)},
+        dict(zip(computed, with_ieee_comparisons(computed.values()), strict=True)),
+        [Join(cells.keys, values) for cells, values in tables.items()],
+        layers,
+        statistics,
+    )
+
+
+def column_name(term: Term) -> str:
+    return f"c{term.value}"
+
+
+@lru_cache(maxsize=256)
+def _restate(
+    statistics: tuple[Statistic, ...],
+) -> tuple[list[Layer], dict[Statistic, Any], tuple[Term, ...]]:
+    asked = tuple(dict.fromkeys((ROWS, *statistics)))
+    layers, restated = _name_shared_parts(with_ieee_comparisons(asked))
+    return layers, dict(zip(asked, restated, strict=True)), find(asked, [Op.COLUMN])
+
+
+def _name_shared_parts(terms: Sequence[Term]) -> tuple[list[Layer], list[Term]]:
+    """A query is a tree, so a condition on all models would be written out for each of them."""
+    uses: Counter[Term] = Counter()
+    pending = list(terms)
+    while pending:
+        uses[part := pending.pop()] += 1
+        if uses[part] == 1:
+            pending += part.args
+    layers: list[dict[str, Term]] = []
+    # Each part restated, how many nodes that has, and how many layers it needs before it.
+    done: dict[Term, tuple[Term, int, int]] = {}
+
+    def visit(part: Term) -> tuple[Term, int, int]:
+        if part not in done:
+            args = [visit(arg) for arg in part.args]
+            restated = rebuild(part, (arg for arg, _, _ in args))
+            nodes = 1 + sum(nodes for _, nodes, _ in args)
+            depth = max((depth for _, _, depth in args), default=0)
+            if uses[part] > 1 and nodes > _LARGEST_REPEATED and part.op not in STATISTICS:
+                if depth == len(layers):
+                    layers.append({})
+                shared = column(f"s{len(done)}")
+                layers[depth][column_name(shared)] = number(restated)
+                restated, nodes, depth = shared == 1 if is_condition(part) else shared, 1, depth + 1
+            done[part] = restated, nodes, depth
+        return done[part]
+
+    restated = [visit(term)[0] for term in terms]
+    return list(layers), restated
+
+
+def with_ieee_comparisons(terms: Iterable[Term]) -> list[Term]:
+    """polars, DuckDB and Spark sort NaN above every number and equal to itself."""
+
+    def guard(part: Term) -> Term:
+        if part.op not in COMPARISONS:
+            return part
+        left, right = part.args
+        if _never_nan(right) or (part.op is Op.EQ and _never_nan(left)):
+            return part
+        return part & ~isnan(right)
+
+    return rewrite(terms, guard)
+
+
+def _never_nan(term: Term) -> bool:
+    return term.op is Op.CONSTANT and term is not NAN
+
+
+class Translator(Generic[T]):
+    """Translates terms from the leaves up, each part once."""
+
+    def __init__(
+        self, translate: Callable[[Term, list[T]], T], known: Iterable[tuple[Term, T]] = ()
+    ) -> None:
+        self._translate = translate
+        self._done = dict(known)
+
+    def __call__(self, term: Term) -> T:
+        if term not in self._done:
+            self._done[term] = self._translate(term, [self(arg) for arg in term.args])
+        return self._done[term]

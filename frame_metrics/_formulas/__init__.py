@@ -1,0 +1,1 @@
+"""Metrics as formulas of statistics. Nothing here sees a frame."""

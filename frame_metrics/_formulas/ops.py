@@ -1,0 +1,77 @@
+"""What formulas are written in. `frame_metrics.ops` makes it public."""
+
+from frame_metrics._checks import check_number
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.terms import Operand, Term, apply, node, number
+
+naive_mae: Term = node(Op.HISTORY, value="naive_mae")
+"""The mean absolute error of the seasonal naive forecast in the history of the row's series."""
+naive_mse: Term = node(Op.HISTORY, value="naive_mse")
+"""The mean squared error of the same forecast."""
+history_mean: Term = node(Op.HISTORY, value="history_mean")
+"""The mean of the history of the row's series."""
+
+
+def total(x: Operand) -> Term:
+    """The sum over the group's rows."""
+    return node(Op.TOTAL, number(x))
+
+
+def mean(x: Operand) -> Term:
+    """The mean over the group's rows; of a condition, the share of rows that meet it."""
+    return total(x) / total(1)
+
+
+def largest(x: Term) -> Term:
+    """The largest value in the group."""
+    return node(Op.LARGEST, number(x))
+
+
+def quantile(x: Term, q: float) -> Term:
+    """The group's exact `q` quantile, by NumPy's `averaged_inverted_cdf` rule."""
+    return node(Op.PERCENTILE, number(x), value=check_number("q", q, 0, 1))
+
+
+def covariance(a: Term, b: Term) -> Term:
+    """The population covariance in the group, accurate at any offset."""
+    return node(Op.COVARIANCE, number(a), number(b))
+
+
+def variance(x: Term) -> Term:
+    """The population variance in the group; exactly 0 for a constant."""
+    return covariance(x, x)
+
+
+def sqrt(x: Operand) -> Term:
+    """The square root; undefined below 0."""
+    return apply(Op.SQRT, x)
+
+
+def exp(x: Operand) -> Term:
+    """The exponential."""
+    return apply(Op.EXP, x)
+
+
+def log(x: Operand) -> Term:
+    """The natural logarithm; undefined below 0."""
+    return apply(Op.LOG, x)
+
+
+def log1p(x: Operand) -> Term:
+    """log(1 + x), accurate near 0."""
+    return apply(Op.LOG1P, x)
+
+
+def arctan(x: Operand) -> Term:
+    """The inverse tangent, in radians."""
+    return apply(Op.ARCTAN, x)
+
+
+def minimum(a: Operand, b: Operand) -> Term:
+    """The smaller of two values; undefined if either is."""
+    return apply(Op.LEAST, a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Term:
+    """The larger of two values; undefined if either is."""
+    return apply(Op.GREATEST, a, b)

@@ -1,0 +1,62 @@
+"""The metrics of a quantile forecast, whose columns are in the order of its quantiles."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+from frame_metrics._formulas.families import LOSS, label, pinball_loss
+from frame_metrics._formulas.metric import Metric, prediction
+from frame_metrics._formulas.ops import maximum, mean, naive_mae, total
+from frame_metrics._formulas.terms import Term, add_up, where
+
+
+@lru_cache(maxsize=32)
+def quantile_metrics(quantiles: tuple[float, ...]) -> dict[str, Metric]:
+    """Every metric that these quantiles give, in the order of the table's columns."""
+    forecasts = {q: prediction(i) for i, q in enumerate(quantiles)}
+
+    def loss(y: Term) -> Term:
+        return add_up(pinball_loss(y, p, q) for q, p in forecasts.items()) / len(quantiles)
+
+    def calibration(q: float) -> Metric:
+        return _share(f"calibration_{label(q)}", lambda y, _: mean(y <= forecasts[q]))
+
+    metrics = [
+        Metric("pinball", lambda y, _: mean(loss(y)), range=LOSS),
+        Metric("wis", lambda y, _: 2 * mean(loss(y)), range=LOSS),
+        Metric("wql", lambda y, _: 2 * total(loss(y)) / total(abs(y)), unit="ratio", range=LOSS),
+        Metric("scaled_pinball", lambda y, _: mean(loss(y) / naive_mae), unit="none", range=LOSS),
+        *map(calibration, quantiles),
+    ]
+    by_label = {label(q): forecast for q, forecast in forecasts.items()}
+    for q in reversed(quantiles):
+        if q < 0.5 and label(1 - q) in by_label:
+            metrics += _band_metrics(forecasts[q], by_label[label(1 - q)], 2 * q)
+    return {metric.name: metric for metric in metrics}
+
+
+def _share(name: str, formula: Callable[[Term, Term], Term]) -> Metric:
+    return Metric(name, formula, direction="maximize", unit="ratio", range=(0.0, 1.0))
+
+
+def is_judged_by_nominal(metric: Metric) -> bool:
+    """Whether a model could win in this metric just by making its bands too wide or narrow."""
+    return metric.name.startswith(("calibration_", "coverage_", "width_"))
+
+
+def _band_metrics(low: Term, high: Term, alpha: float) -> list[Metric]:
+    def winkler(y: Term) -> Term:
+        outside = maximum(low - y, 0) + maximum(y - high, 0)
+        if alpha == 0:  # The quantiles 0 and 1 promise that no actual is outside.
+            return high - low + where(outside > 0, math.inf, outside)
+        return high - low + 2 / alpha * outside
+
+    nominal = label(100 * (1 - alpha))
+    return [
+        _share(f"coverage_{nominal}", lambda y, _: mean((low <= y) & (y <= high))),
+        Metric(f"width_{nominal}", lambda y, _: mean(high - low)),
+        Metric(f"interval_score_{nominal}", lambda y, _: mean(winkler(y)), range=LOSS),
+        Metric(
+            f"msis_{nominal}", lambda y, _: mean(winkler(y) / naive_mae), unit="none", range=LOSS
+        ),
+    ]

@@ -1,0 +1,219 @@
+"""The per-group statistics that every score is made of, and how each merges.
+
+Each is taken over a `scope`: the condition that a row must meet to count. Engines compute
+`Count`, `Sum`, `Max` and `Quantile`. A `Moment` is a sum around its group's `Centre`, so it takes a
+second pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from frame_metrics._formulas.operations import STATISTICS, Op
+from frame_metrics._formulas.terms import (
+    NAN,
+    ONE,
+    TRUE,
+    ZERO,
+    Operand,
+    Term,
+    find,
+    intern,
+    isnan,
+    number,
+    where,
+)
+from frame_metrics._typing import Array
+
+# A cumulative weight within this share of the total counts as reaching a quantile exactly.
+QUANTILE_TOLERANCE = 1e-12
+# Weights are cumulated as this many whole parts of their total, as floats would drift.
+QUANTILE_PARTS = 2.0**62
+# The share of its magnitudes that a sum can be off by.
+SUM_NOISE = 1e-12
+
+# Each statistic's value in the parts that are being merged.
+Parts = Mapping[Term, Array]
+
+
+class Merger(Protocol):
+    """Knows which parts go into which whole."""
+
+    def add(self, parts: Array) -> Array: ...
+    def largest(self, parts: Array) -> Array: ...
+    def for_each_part(self, wholes: Array) -> Array: ...
+
+
+class _Argument:
+    """Names one of a statistic's arguments."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+
+    def __get__(self, statistic: Term, owner: type) -> Term:
+        return statistic.args[self._position]
+
+
+class Statistic(Term):
+    __slots__ = ()
+    scope = _Argument(0)
+
+    def merge(self, parts: Parts, merger: Merger) -> Array:
+        """The statistic of each whole. Unless a kind says otherwise, its parts add up."""
+        return merger.add(parts[self])
+
+
+class Count(Statistic):
+    """How many rows meet `flag`."""
+
+    __slots__ = ()
+    flag = _Argument(1)
+
+
+class Sum(Statistic):
+    __slots__ = ()
+    values = _Argument(1)
+
+
+class Max(Statistic):
+    """-inf where there are no rows."""
+
+    __slots__ = ()
+    values = _Argument(1)
+
+    def merge(self, parts: Parts, merger: Merger) -> Array:
+        return merger.largest(parts[self])
+
+
+class Quantile(Statistic):
+    """The value that has `share` of the weight below it. A group's rows have the same `share`."""
+
+    __slots__ = ()
+    values = _Argument(1)
+    weight = _Argument(2)
+    share = _Argument(3)
+
+    def merge(self, parts: Parts, merger: Merger) -> Array:
+        raise TypeError("A quantile cannot be merged: it must be taken from the rows again.")
+
+
+class Centre(Statistic):
+    """Any value near the group's mean. Moments around it merge without the mean's rounding."""
+
+    __slots__ = ()
+    weight = _Argument(1)
+    values = _Argument(2)
+
+    def mean(self) -> Term:
+        return sum_of(self.weight * self.values, self.scope) / weight_of(self.weight, self.scope)
+
+    def merge(self, parts: Parts, merger: Merger) -> Array:
+        weights = parts[weight_of(self.weight, self.scope)]
+        return np.asarray(np.nan_to_num(merger.add(weights * parts[self]) / merger.add(weights)))
+
+    def shift(self, parts: Parts, merger: Merger) -> Array:
+        """How far each part's centre lies above its whole's."""
+        return np.asarray(parts[self] - merger.for_each_part(self.merge(parts, merger)))
+
+
+class Moment(Statistic):
+    """The weighted sum of a product of one or two factors, each less its centre."""
+
+    __slots__ = ()
+    weight = _Argument(1)
+
+    @property
+    def centres(self) -> list[Centre]:
+        return [centre(factor, self.weight, self.scope) for factor in self.args[2:]]
+
+    @property
+    def is_square(self) -> bool:
+        a, *second = self.centres
+        return any(a is b for b in second)
+
+    def as_sum(self, on_rows: Callable[[Centre], Term]) -> Sum:
+        """The same, given the term that puts each centre on its group's rows."""
+        product = ONE
+        for own in self.centres:
+            product *= own.values - on_rows(own)
+        return sum_of(self.weight * product, self.scope)
+
+    def merge(self, parts: Parts, merger: Merger) -> Array:
+        def deviations(own: Centre) -> Array:
+            return parts[moment([own.values], self.weight, self.scope)]
+
+        a, *second = self.centres
+        shift_a = a.shift(parts, merger)
+        moved = deviations(a) + parts[weight_of(self.weight, self.scope)] * shift_a
+        for b in second:
+            moved = parts[self] + shift_a * deviations(b) + b.shift(parts, merger) * moved
+        return merger.add(moved)
+
+
+def count(flag: Term, scope: Term) -> Count:
+    return intern(Count, Op.COUNT, (scope, flag))
+
+
+def sum_of(values: Term, scope: Term) -> Sum:
+    return intern(Sum, Op.SUM, (scope, values))
+
+
+def max_of(values: Term, scope: Term) -> Max:
+    return intern(Max, Op.MAX, (scope, values))
+
+
+def quantile(values: Term, share: Operand, weight: Term, scope: Term) -> Quantile:
+    """The scope must hold no NaN."""
+    return intern(Quantile, Op.QUANTILE, (scope, values, weight, number(share)))
+
+
+def centre(values: Term, weight: Term, scope: Term) -> Centre:
+    return intern(Centre, Op.CENTRE, (scope, weight, values))
+
+
+def moment(factors: Iterable[Term], weight: Term, scope: Term) -> Moment:
+    return intern(Moment, Op.MOMENT, (scope, weight, *factors))
+
+
+ROWS = count(TRUE, TRUE)
+
+
+def weight_of(weight: Term, scope: Term) -> Statistic:
+    return count(TRUE, scope) if weight is ONE else sum_of(weight, scope)
+
+
+def clean_sum(values: Term, scope: Term) -> Term:
+    """Sales and their returns cancel to rounding dust, which nothing should divide by."""
+    total = sum_of(values, scope)
+    return where(abs(total) < SUM_NOISE * sum_of(abs(values), scope), ZERO, total)
+
+
+def quantile_of(values: Term, share: float, weight: Term, scope: Term) -> Term:
+    # NaN has no rank, and one in a group makes its quantile undefined, as it would a sum.
+    ranked = quantile(values, share, weight, scope & ~isnan(values))
+    return where(count(isnan(values), scope) == 0, ranked, NAN)
+
+
+def covariance_of(a: Term, b: Term, weight: Term, scope: Term, noise: float) -> Term:
+    weights, product = weight_of(weight, scope), moment([a, b], weight, scope)
+    centred = product - moment([a], weight, scope) * moment([b], weight, scope) / weights
+    if a is b:
+        # All that a constant column leaves is the rounding error of its centre.
+        least = 1e-9 * product
+        if noise:
+            least += (noise * sum_of(weight * a, scope)) ** 2 / weights
+        centred = where(centred <= least, ZERO, centred)
+    return centred / weights
+
+
+def statistics_in(formulas: Iterable[Term]) -> tuple[Statistic, ...]:
+    return _statistics_in(tuple(formulas))
+
+
+@lru_cache(maxsize=256)
+def _statistics_in(formulas: tuple[Term, ...]) -> tuple[Any, ...]:
+    return find(formulas, STATISTICS)

@@ -1,0 +1,1 @@
+"""Keys and the groups that they make: coding, bins, windows, merging and aligning."""

@@ -1,0 +1,98 @@
+"""Finds groups among other groups by their typed values, whichever hosts hold them.
+
+Numbers match by value whatever their width, times by instant whatever their unit or zone, and
+null matches null. Nothing matches across kinds.
+"""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.columns import Typed
+from frame_metrics._typing import Array
+
+_PLAIN_KINDS = {"numbers", "text", "objects"}
+
+
+def are_comparable(a: Typed, b: Typed) -> bool:
+    kinds = {a.kind, b.kind}
+    return len(kinds) == 1 or ("objects" in kinds and kinds <= _PLAIN_KINDS)
+
+
+def typed_keys(cells: Cells) -> list[Typed]:
+    return [cells.host.typed(column) for column in cells.keys.values()]
+
+
+class ValueIndex:
+    """Numbers a key's distinct values, from 0 up to `size`. Null has the last number."""
+
+    def __init__(self, key: Typed) -> None:
+        self._key = key
+        self._by_object: dict[object, int] | None = None
+        if key.values.dtype.kind == "O":
+            self._distinct = np.fromiter(dict.fromkeys(key.values), object)
+        else:
+            self._distinct = np.unique(key.values)
+        self.size = len(self._distinct) + 1
+
+    def find(self, key: Typed) -> Array:
+        """Each value's number, or -1."""
+        numbers = np.full(len(key.is_known), self.size - 1)
+        is_possible = len(self._distinct) and are_comparable(key, self._key)
+        numbers[key.is_known] = self._find_known(key.values) if is_possible else -1
+        return numbers
+
+    def _find_known(self, values: Array) -> Array:
+        if "O" in (values.dtype.kind, self._distinct.dtype.kind):
+            if self._by_object is None:
+                self._by_object = dict(zip(self._distinct.tolist(), range(self.size), strict=False))
+            return np.fromiter(map(self._by_object.get, values.tolist(), repeat(-1)), np.intp)
+        return _search(self._distinct, *_cast(values, self._distinct.dtype))
+
+
+class GroupIndex:
+    """Made once, it finds any number of other groups in time that grows only with those."""
+
+    def __init__(self, keys: Sequence[Typed], size: int) -> None:
+        self._steps: list[tuple[ValueIndex, Array]] = []
+        group = np.zeros(size, np.intp)
+        for key in keys:
+            values = ValueIndex(key)
+            distinct, group = np.unique(group * values.size + values.find(key), return_inverse=True)
+            self._steps.append((values, distinct))
+        self._positions = np.full(size + 1, -1)
+        self._positions[group] = np.arange(size)
+
+    def find(self, keys: Sequence[Typed], size: int) -> Array:
+        """Where each of these groups stands among the index's own, or -1."""
+        group = np.zeros(size, np.intp)
+        for key, (values, distinct) in zip(keys, self._steps, strict=True):
+            numbers = values.find(key)
+            group = _search(distinct, group * values.size + numbers, (group >= 0) & (numbers >= 0))
+        return np.asarray(self._positions[group])
+
+
+def _search(ordered: Array, values: Array, is_possible: Array | bool) -> Array:
+    if not len(ordered):
+        return np.full(len(values), -1)
+    at = ordered.searchsorted(values).clip(max=len(ordered) - 1)
+    return np.where(is_possible & (ordered[at] == values), at, -1)
+
+
+@np.errstate(all="ignore")
+def _cast(values: Array, dtype: np.dtype) -> tuple[Array, Array | bool]:
+    """The values in another type, and whether each is unchanged by that."""
+    if values.dtype == dtype:
+        return values, True
+    if dtype.kind not in "mM":
+        cast = values.astype(dtype)
+        return cast, (cast.astype(values.dtype) == values) & ((cast < 0) == (values < 0))
+    ticks = values.view(np.int64)
+    own, other = (np.array(1, f"m8[{np.datetime_data(d)[0]}]") for d in (values.dtype, dtype))
+    if own < other:
+        coarse, remainder = np.divmod(ticks, int(other // own))
+        return coarse.view(dtype), remainder == 0
+    factor = int(own // other)
+    return (ticks * factor).view(dtype), np.abs(ticks) <= np.iinfo(np.int64).max // factor

@@ -1,0 +1,156 @@
+"""`fm.bins`: keys that group by ranges of a number or by periods of the calendar.
+
+A row's bin is a term, so every engine can group by it. Its number stands for the bin until the
+result is labelled.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Real
+
+import numpy as np
+
+from frame_metrics._checks import check_count, check_number
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.terms import Term, apply, node
+from frame_metrics._groups.columns import Host
+from frame_metrics._groups.durations import DAY, Duration, read_duration
+from frame_metrics._typing import Array, Column, ValueSpec
+
+MOST_BINS = 1_000
+# 1970 began on a Thursday, and weeks begin on Mondays.
+_FIRST_MONDAY = 4 * DAY
+
+
+@dataclass(frozen=True)
+class Edges:
+    """Bin `i` ends at `edges[i]`, inclusive. The first and the last bin are open."""
+
+    edges: tuple[float, ...]
+
+    def term(self, values: Term) -> Term:
+        return node(Op.BIN, values, value=self.edges)
+
+    def labels(self, host: Host, bins: Array, like: Column) -> Column:
+        return host.intervals([-math.inf, *self.edges, math.inf], bins)
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Periods are counted from the start of 1970 on the local clock, or numbers from 0."""
+
+    every: Duration
+
+    @property
+    def _origin(self) -> float:
+        return _FIRST_MONDAY if self.every.unit == "w" else 0
+
+    def term(self, times: Term) -> Term:
+        if not self.every.months:
+            return apply(Op.FLOOR, (times - self._origin) / self.every.length)
+        months = node(Op.MONTH, apply(Op.FLOOR, times / DAY))
+        return months if self.every.months == 1 else apply(Op.FLOOR, months / self.every.months)
+
+    def starts(self, bins: Array) -> Array:
+        """As numbers, or as datetime64 on the local clock."""
+        if self.every.unit == "i":
+            return bins * self.every.length
+        if self.every.months:
+            return (bins * self.every.months).astype("M8[M]").astype("M8[us]")
+        return (bins * self.every.length + self._origin).astype("M8[us]")
+
+    def labels(self, host: Host, bins: Array, like: Column) -> Column:
+        if self.every.unit == "i":
+            return host.nullable_integers(self.starts(bins))
+        return host.from_times(self.starts(bins), like, local=True)
+
+
+Cut = Edges | Periods
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """A key that `fm.bins` makes."""
+
+    column: ValueSpec
+    # A number of bins is turned into edges once the rows are known.
+    cut: Cut | int
+
+
+def bins(column: ValueSpec, cut: int | Iterable[float] | str) -> Bins:
+    """A key that groups by ranges of a number or by calendar periods, on every engine.
+
+    It keeps its column's name. Bins come in order, with null last. A range is an ordered
+    `Interval` in pandas and text such as `(2, 5]` in polars; a period is labelled by its start.
+
+    Args:
+        column: What to bin: a column's name or, on pandas and polars, any other value.
+        cut: A number of bins, of about equal rows or, with `weights`, equal weight. Equal values
+            stay together, so there may be fewer. Or the edges, in rising order: bins are closed
+            on the right, and open ones below and above take the remaining rows. Or a duration
+            such as `"1mo"`, on the local clock, with weeks starting on Monday; for times that
+            are numbers, `"7i"`. There can be up to 1,000 ranges, and any number of periods.
+
+    Examples:
+        >>> import pandas as pd
+        >>> df = pd.DataFrame({"age": [9, 30, 40, 70], "y": 10, "p": [9, 12, 14, 15]})
+        >>> df.metrics.regr_eval("y", "p", by=bins("age", [18, 65]), metrics="mae")
+                    age  n  n_missing  n_zero  mae
+        0  (-inf, 18.0]  1          0       0  1.0
+        1  (18.0, 65.0]  2          0       0  3.0
+        2   (65.0, inf]  1          0       0  5.0
+    """
+    if isinstance(cut, str):
+        return Bins(column, Periods(read_duration("bins", cut)))
+    if isinstance(cut, Real):
+        return Bins(column, check_bin_count("bins", cut))
+    if not isinstance(cut, Iterable):
+        raise TypeError(f"bins takes a number of bins, their edges or a duration, not {cut!r}.")
+    # The outer bins are open anyway, so infinite ends say nothing new.
+    edges = [check_number("bins: an edge", e, -math.inf) for e in cut if not _is_infinite(e)]
+    if not edges:
+        raise ValueError("bins: there is no finite edge. Pass at least one, or a number of bins.")
+    for low, high in pairwise(edges):
+        if low >= high:
+            cause = f"{low:g} comes twice" if low == high else f"{high:g} comes after {low:g}"
+            raise ValueError(f"bins: edges must rise, but {cause}. Pass sorted(set(edges)).")
+    check_bin_count("bins", len(edges) + 1)
+    return Bins(column, Edges(tuple(edges)))
+
+
+def _is_infinite(edge: object) -> bool:
+    return isinstance(edge, Real) and math.isinf(edge)
+
+
+def check_bin_count(argument: str, given: object) -> int:
+    if (count := check_count(argument, given, 2)) > MOST_BINS:
+        raise ValueError(
+            f"{argument}: {count:,} bins are over the limit of {MOST_BINS:,}. Ask for fewer, or "
+            "group by a rounded copy of the column."
+        )
+    return count
+
+
+def range_texts(edges: Sequence[float]) -> list[str]:
+    ends = [repr(edge).removesuffix(".0") for edge in edges]
+    return [f"({low}, {high}]" for low, high in pairwise(ends)]
+
+
+def shortest_between(low: float, high: float) -> float:
+    """The number from `low` to `high` that is quickest to read."""
+    if low <= 0 <= high:
+        return 0.0
+    middle = low / 2 + high / 2
+    for digits in range(1, 17):
+        if low <= (rounded := float(f"{middle:.{digits}g}")) <= high:
+            return rounded
+    return low
+
+
+def as_positions(bins: Array) -> Array:
+    """Bin numbers as integers, with -1 for null."""
+    return np.where(np.isnan(bins), -1, bins).astype(np.intp)

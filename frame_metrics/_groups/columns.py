@@ -1,0 +1,112 @@
+"""What a frame library does for us with its columns in memory, and keys as integers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from frame_metrics._typing import Array, Column, TimeKind
+
+Kind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
+
+
+class Typed(NamedTuple):
+    """A column in NumPy, the same from every host. Zoned times are in UTC."""
+
+    kind: Kind
+    is_known: Array
+    # Those of the known rows.
+    values: Array
+
+
+class Host(Protocol):
+    """A module of functions on one library's columns."""
+
+    def column(self, values: Array) -> Column: ...
+    def texts(self, labels: Sequence[Hashable], positions: Array) -> Column: ...
+    def nullable_integers(self, values: Array) -> Column: ...
+    def intervals(self, edges: Sequence[float], bins: Array) -> Column: ...
+    def from_integers(self, values: Array, like: Column) -> Column: ...
+    def from_times(self, times: Array, like: Column | None, local: bool) -> Column: ...
+
+    def to_list(self, column: Column) -> list[Any]: ...
+    def typed(self, column: Column) -> Typed: ...
+    def is_numeric(self, column: Column) -> bool: ...
+    def is_ordered_category(self, column: Column) -> bool: ...
+    def numbers(self, column: Column) -> Array: ...
+    def time_kind(self, argument: str, label: Hashable, column: Column) -> TimeKind: ...
+    def times(self, column: Column, local: bool = False) -> Array: ...
+
+    def code(self, column: Column) -> Codes: ...
+    def compares_quickly(self, column: Column) -> bool: ...
+    def differences(self, a: Column, b: Column) -> Array: ...
+    def take(self, column: Column, rows: Array) -> Column: ...
+    def stack(self, parts: Sequence[Column | int]) -> Column: ...
+    def frame(self, columns: dict[Hashable, Column]) -> Any: ...
+
+
+class Labels(NamedTuple):
+    """A key's value in each slot."""
+
+    column: Column
+    # For each slot, a row of `column`, or -1 for null.
+    entries: Array | range
+    # The entries are instead the key's own integers, and `column` only shows their type.
+    are_integers: bool = False
+
+    def select(self, slots: Array) -> Labels:
+        entries = self.entries
+        chosen = slots + entries.start if isinstance(entries, range) else entries[slots]
+        return Labels(self.column, chosen, self.are_integers)
+
+    def read(self, host: Host) -> Column:
+        if self.are_integers:
+            return host.from_integers(np.asarray(self.entries), self.column)
+        return host.take(self.column, np.asarray(self.entries))
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Keys as slots: integers below `size` that sort as the keys do, with null last.
+
+    A row's slot is `values[row] - offset`, or with a table, the table's entry at that position.
+    Some slots may have no rows.
+    """
+
+    values: Array
+    size: int
+    labels: tuple[Labels, ...]
+    offset: int = 0
+    table: Array | None = None
+
+    def slots(self, rows: slice | Array = slice(None)) -> Array:
+        """A new array."""
+        positions = self.values[rows]
+        if self.offset or self.table is None:
+            positions = np.subtract(positions, self.offset, dtype=np.intp, casting="unsafe")
+        return positions if self.table is None else self.table.take(positions)
+
+    def spread(self, positions: Array) -> Codes:
+        """The codes of a longer column, given each of its rows' position in this one."""
+        return Codes(positions, self.size, self.labels, table=self.slots())
+
+    def with_slots(self, slots: Array) -> Codes:
+        return Codes(slots, self.size, self.labels)
+
+
+def microseconds(times: Array) -> Array:
+    """Times as floats that compare across units and hosts, with NaN for a missing one."""
+    if times.dtype.kind not in "mM":
+        return times.astype(float)
+    floats: Array = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64) * 1.0
+    floats[np.isnat(times)] = np.nan
+    return floats
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """`arange(start, start + length)` for each pair, end to end."""
+    offsets: Array = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    return offsets + np.arange(len(offsets))

@@ -1,0 +1,52 @@
+"""Codes integer keys. Those that lie close together are their own slots."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from frame_metrics._groups.columns import Codes, Labels
+from frame_metrics._groups.sampling import KeyKind, code_by_sample
+from frame_metrics._groups.threads import blocks, in_parts
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._typing import Array, Column
+
+_INTEGERS = KeyKind(np.asarray, np.take, lambda a, b: np.flatnonzero(a != b))
+
+
+def code_integers(chunks: Sequence[Array], like: Column) -> Codes:
+    """For a column without nulls, in one or more chunks, whose labels have the type of `like`."""
+    rows = sum(map(len, chunks))
+    chunks = [chunk for chunk in chunks if len(chunk)]
+    if not rows:
+        return Codes(np.zeros(0, np.intp), 0, (Labels(like, range(0), are_integers=True),))
+    widest = max(2 * rows, THRESHOLDS.probe_rows)
+    first = chunks[0][: THRESHOLDS.probe_rows]
+    low, high = int(first.min()), int(first.max())
+    if high - low <= widest and rows > len(first):
+        ends = [end for chunk in chunks for end in _ends(chunk)]
+        low, high = min(ends), max(ends)
+    if high - low > widest or high >= 2**63:
+        return _code_sparse(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), like)
+
+    size, labels = high - low + 1, (Labels(like, range(low, high + 1), are_integers=True),)
+    if len(chunks) == 1:
+        return Codes(chunks[0], size, labels, low)
+    narrow = np.min_scalar_type(size)
+    slots = [np.subtract(c, low, dtype=np.intp, casting="unsafe").astype(narrow) for c in chunks]
+    return Codes(np.concatenate(slots), size, labels)
+
+
+def _ends(values: Array) -> list[int]:
+    def ends_in(part: slice) -> list[int]:
+        pieces = (values[block] for block in blocks(part.stop, part.start))
+        return [int(end) for piece in pieces for end in (piece.min(), piece.max())]
+
+    most_parts = 2 if len(values) >= THRESHOLDS.threaded_range_rows else 1
+    return [end for ends in in_parts(len(values), ends_in, most_parts) for end in ends]
+
+
+def _code_sparse(values: Array, like: Column) -> Codes:
+    if codes := code_by_sample(values, _INTEGERS, lambda fewer: _code_sparse(fewer, like)):
+        return codes
+    distinct, slots = np.unique(values, return_inverse=True)
+    return Codes(slots, len(distinct), (Labels(like, distinct, are_integers=True),))

@@ -1,0 +1,40 @@
+"""Every size at which the work takes another route. No route changes a result."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Thresholds:
+    # Rows in a block, so that its scratch arrays fit the processor's cache.
+    block_rows: int = 3 << 16
+    # On fewer, starting a thread costs more than it saves.
+    threaded_rows: int = 1 << 19
+    # The same for finding the range of integers, which takes far less time a row.
+    threaded_range_rows: int = 1 << 22
+    # A running sum starts afresh before it has three times this many rows, and errs under 5e-10.
+    longest_sum: int = 1 << 20
+
+    # How many keys are looked at to choose the way of coding them.
+    probe_rows: int = 1 << 10
+    # Runs of equal keys pay from this mean length.
+    shortest_run: int = 8
+    # The smallest sample that keys are coded through.
+    sample_rows: int = 1 << 11
+    # Arrow hashes pieces of this many keys.
+    piece_rows: int = 1 << 17
+    # Fewer polars texts are coded by a dict.
+    sorted_texts: int = 1 << 12
+    # On fewer, starting a polars query costs more than the work.
+    polars_kernel_rows: int = 1 << 17
+
+    # From these, polars' own query beats NumPy's two threads.
+    query_threads: int = 5
+    query_rows: int = 1 << 19
+    # Dask merges this many partitions' cells in one task.
+    merged_partitions: int = 16
+    # The values of a history that are worked on at a time.
+    history_rows: int = 1 << 16
+    summed_history_rows: int = 1 << 22
+
+
+THRESHOLDS = Thresholds()

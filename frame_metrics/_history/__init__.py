@@ -1,0 +1,1 @@
+"""The training data, and the scales that it gives to scored rows."""

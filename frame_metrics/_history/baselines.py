@@ -1,0 +1,119 @@
+"""What the history terms of `ops` come to, for each series up to any point."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from frame_metrics._formulas.ops import history_mean, naive_mae, naive_mse
+from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.columns import ranges
+from frame_metrics._groups.durations import Duration
+from frame_metrics._history.seasons import apply_holes, pair
+from frame_metrics._history.timeline import Timeline
+from frame_metrics._typing import Array, Holes
+
+# Given a chunk's values, the chunk, its series' starts and its cuts, the sums after each cut.
+_AddUp = Callable[[Array, slice, Array, Array], list[Array]]
+
+
+class Baselines:
+    def __init__(
+        self, timeline: Timeline, season: int | Duration | None, holes: Holes, skip_zeros: bool
+    ) -> None:
+        self._given, self._season, self._skip_zeros = timeline, season, skip_zeros
+        self._holes: Holes = holes
+        # The edges that were last asked for, and each term's value at them.
+        self._last: tuple[bytes, dict[Term, Array]] = b"", {}
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """With any holes filled."""
+        return apply_holes(self._given, self._season, self._holes)
+
+    def at(self, term: Term, series: Array, ends: Array) -> Array:
+        """The term for each of these series up to its end position; NaN if it is unusable."""
+        starts = self.timeline.starts
+        edges = np.union1d(starts, ends)
+        asked, known = self._last
+        if asked != edges.tobytes():
+            self._last = _, known = edges.tobytes(), {}
+        if term not in known:
+            if term is history_mean:
+                known[term] = self._means(edges)
+            else:
+                known[naive_mae], known[naive_mse] = self._scales(edges)
+        stretch = np.where(ends > starts[series], edges.searchsorted(ends), 0)
+        return np.asarray(np.append(np.nan, known[term])[stretch])
+
+    def _running_sums(self, edges: Array, add_up: _AddUp) -> Array:
+        """Sums over each stretch between edges, accumulated from the start of its series."""
+        parts = []
+        for chunk, starts in self.timeline.chunks():
+            values = self.timeline.values_at(chunk)
+            if self._skip_zeros:
+                values = values.copy()
+                values[ranges(starts, _first(np.abs(values) > 0, starts) - starts)] = np.nan
+            first, last = edges.searchsorted((chunk.start, chunk.stop))
+            parts.append(add_up(values, chunk, starts, edges[first:last] - chunk.start))
+        sums: Array = np.concatenate(parts, axis=1)
+        # Summing by doubling keeps one series' magnitude out of another's rounding.
+        owner, reach = self.timeline.starts.searchsorted(edges[:-1], "right"), 1
+        while len(same := np.flatnonzero(owner[reach:] == owner[:-reach])):
+            sums[:, same + reach] += sums[:, same]
+            reach *= 2
+        return sums
+
+    def _means(self, edges: Array) -> Array:
+        def add_up(values: Array, _: slice, starts: Array, cuts: Array) -> list[Array]:
+            # Around the series' first value, a constant's mean is exactly that constant.
+            origins = values.take(_first(~np.isnan(values), starts), mode="clip")
+            shifted = values - origins.repeat(np.diff(starts, append=len(values)))
+            opening = np.zeros(len(cuts))
+            opening[cuts.searchsorted(starts)] = origins
+            return [opening, _count_known(shifted, cuts), np.add.reduceat(shifted, cuts)]
+
+        origin, count, total = self._running_sums(edges, add_up)
+        return np.where(np.isfinite(total), origin + total / count, np.nan)
+
+    def _scales(self, edges: Array) -> Array:
+        assert self._season is not None
+        partners, noise = pair(self.timeline, self._season, self._holes), self.timeline.noise
+
+        def add_up(values: Array, chunk: slice, starts: Array, cuts: Array) -> list[Array]:
+            misses = _naive_errors(values, chunk, starts, partners)
+            np.abs(misses, out=misses)
+            if noise:
+                misses[misses < noise * np.abs(values)] = 0
+            pairs = _count_known(misses, cuts)
+            absolute = np.add.reduceat(misses, cuts)
+            return [pairs, absolute, np.add.reduceat(np.square(misses, out=misses), cuts)]
+
+        sums = self._running_sums(edges, add_up)
+        return np.where((sums[2] > 0) & np.isfinite(sums[2]), sums[1:] / sums[0], np.nan)
+
+
+def _naive_errors(values: Array, chunk: slice, starts: Array, partners: int | Array) -> Array:
+    if not isinstance(partners, int):
+        own = partners[chunk] - chunk.start
+        return np.where(own >= 0, values - values[own.clip(0)], np.nan)
+    misses = np.empty(len(values))
+    np.subtract(values[partners:], values[:-partners], out=misses[partners:])
+    misses[ranges(starts, np.diff(starts, append=len(values)).clip(max=partners))] = np.nan
+    return misses
+
+
+def _first(holds: Array, starts: Array) -> Array:
+    """Each series' first position where something holds, or else its end."""
+    found = np.append(np.flatnonzero(holds), len(holds))
+    return np.asarray(
+        np.minimum(found[found.searchsorted(starts)], np.append(starts[1:], len(holds)))
+    )
+
+
+def _count_known(values: Array, cuts: Array) -> Array:
+    """The values that are not NaN, from each cut to the next. The others are set to 0."""
+    gaps = np.flatnonzero(np.isnan(values))
+    values[gaps] = 0
+    edges = np.append(cuts, len(values))
+    return np.asarray(np.diff(edges - gaps.searchsorted(edges)), float)

@@ -1,0 +1,136 @@
+"""The even steps that a history's times lie on, and the holes among them.
+
+One grid serves all the series: a part that sold on three days shows nothing of its own frequency.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from frame_metrics._groups.columns import microseconds, ranges
+from frame_metrics._groups.durations import DAY, MEAN_MONTH, Duration, add_months
+from frame_metrics._history.timeline import Gaps, Timeline, lengths_between
+from frame_metrics._typing import Array
+
+MOST_FILLED_ROWS = 500_000_000
+# Last business days and 4-4-5 calendars stray this far from a whole number of mean months.
+_MONTH_SLACK = 6 * DAY
+# Times such as tenths or twelfths are rounded, in float32 by about this share of a step.
+_FRACTION_SLACK = 3e-3
+# If no two rows are within this many common steps, that step is only the clock's resolution.
+_FINEST_STEP = 12
+
+
+@dataclass(frozen=True)
+class Grid:
+    gaps: Gaps
+    # In microseconds, or as a number.
+    step: float
+    is_local: bool = False
+    # How many months a step is, if it is in months.
+    months: int = 0
+    # False for times that are only about evenly spaced, such as the 1st and the 15th.
+    is_exact: bool = True
+
+    def steps_in(self, lengths: Array) -> Array:
+        return np.asarray(np.round(lengths / self.step).clip(1), np.int64)
+
+    def first_hole(self) -> int | None:
+        """The position of a row that a hole follows."""
+        holes = self.gaps.examples[self.steps_in(self.gaps.lengths) > 1]
+        return int(holes.min()) if len(holes) else None
+
+    def steps_to_next(self, timeline: Timeline, chunk: slice, starts: Array) -> Array:
+        """For each row of the chunk, and 1 for a series' last."""
+        times = timeline.times_at(chunk, self.is_local)
+        steps = np.append(self.steps_in(lengths_between(times[:-1], times[1:])), 1)
+        steps[starts[1:] - 1] = 1
+        return steps
+
+    def whole_steps(self, season: Duration) -> int | None:
+        """How many steps the season is, unless it falls between two."""
+        if bool(season.months) != bool(self.months) or not self.is_exact:
+            return None
+        steps = season.length / self.step
+        slack = 1e-9 if self.step.is_integer() else _FRACTION_SLACK
+        return round(steps) if abs(steps - round(steps)) <= slack * steps else None
+
+
+def find_grid(timeline: Timeline, season: int | Duration | None) -> Grid | None:
+    """None if no series has two rows."""
+    if not len(timeline.gaps.lengths):
+        return None
+    grid = _of_fixed_steps(timeline.gaps)
+    if timeline.kind == "numbers":
+        return grid
+    local = timeline.local_gaps
+    if local.lengths[0] > 0:
+        on_clock = replace(_of_fixed_steps(local), is_local=True)
+        # Across a change to daylight saving, days are even on the clock and hours are not.
+        if on_clock.is_exact and (on_clock.step > grid.step or on_clock.step % DAY == 0):
+            grid = on_clock
+
+    months = np.round(local.lengths / MEAN_MONTH)
+    if months[0] < 1 or (np.abs(local.lengths - months * MEAN_MONTH) > _MONTH_SLACK).any():
+        return grid
+    if grid.is_exact and grid.step == local.lengths[0]:
+        # Steps that are all alike, such as 28 or 30 days, only look like months.
+        is_fixed_season = isinstance(season, Duration) and not season.months
+        if is_fixed_season or abs(grid.step - months[0] * MEAN_MONTH) > 1.5 * DAY:
+            return grid
+    every = int(np.gcd.reduce(months.astype(np.int64)))
+    return Grid(local, every * MEAN_MONTH, is_local=True, months=every)
+
+
+def _of_fixed_steps(gaps: Gaps) -> Grid:
+    lengths = gaps.lengths
+    shortest, longest = float(lengths[0]), float(lengths[-1])
+    if (lengths == lengths.round()).all() and longest < 2**62:
+        step = float(np.gcd.reduce(lengths.astype(np.int64)))
+    else:
+        steps = (shortest / parts for parts in range(1, _FINEST_STEP + 1))
+        step = next((step for step in steps if _divides(step, lengths)), shortest / 1e6)
+    if shortest > _FINEST_STEP * step and longest < 1.5 * shortest:
+        return Grid(gaps, (shortest + longest) / 2, is_exact=False)
+    return Grid(gaps, step)
+
+
+def _divides(step: float, lengths: Array) -> bool:
+    return np.allclose(lengths / step, (lengths / step).round(), rtol=_FRACTION_SLACK, atol=0)
+
+
+def fill_holes(timeline: Timeline, grid: Grid) -> Timeline:
+    """The timeline with a 0 at each absent time inside a series."""
+    chunks = timeline.chunks()
+    steps = np.concatenate([grid.steps_to_next(timeline, *chunk) for chunk in chunks])
+    positions = np.append(0, steps.cumsum())
+    if grid.gaps.lengths[0] > _FINEST_STEP * grid.step or positions[-1] > MOST_FILLED_ROWS:
+        raise ValueError(
+            f"History: holes='zero' would make {positions[-1]:,} rows of {timeline.size:,}, as the "
+            "times are not on one even grid. Round them to the period that a row stands for, and "
+            f"sum the rows in each. The limit is {MOST_FILLED_ROWS:,} rows."
+        )
+    everything, given = slice(0, timeline.size), positions[:-1]
+    values = np.zeros(positions[-1])
+    values[given] = timeline.values_at(everything)
+
+    times = timeline.times_at(everything, grid.is_local).repeat(steps)
+    ahead = ranges(np.zeros_like(steps), steps)
+    host = timeline.host
+    if timeline.kind == "numbers":
+        column = host.column(times + ahead * grid.step)
+    else:
+        if grid.months:
+            times = add_months(times, ahead * grid.months, keep_month_ends=True)
+        else:
+            times = times + (ahead * grid.step).astype("m8[us]")
+        column = host.from_times(
+            times.astype(np.promote_types(times.dtype, "M8[us]")), timeline.times, grid.is_local
+        )
+    known_at = None
+    if timeline.known_at is not None:
+        # An absent period is known to be empty only once the next one starts.
+        known_at = np.roll(microseconds(host.times(column)), -1) - 1
+        known_at[given] = timeline.known_at
+    starts = positions[timeline.starts]
+    return Timeline(host, host.column(values), column, starts, None, timeline.noise, known_at)

@@ -1,0 +1,213 @@
+"""Gives each scored row or sum the scales of its own series, as they stood at its cutoff."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from frame_metrics._checks import is_array
+from frame_metrics._engines.rows import Rows
+from frame_metrics._formulas import statistics as stat
+from frame_metrics._formulas.terms import Term, isnan
+from frame_metrics._groups.alignment import typed_keys
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.columns import microseconds
+from frame_metrics._groups.keys import Key, Keys, union
+from frame_metrics._history.baselines import Baselines
+from frame_metrics._history.sums import SeriesSets, read_periods, sum_series
+from frame_metrics._history.training import Past, Training
+from frame_metrics._hosts.frame import Frame
+from frame_metrics._typing import Array, TimeKind, ValueSpec
+
+
+class Clock(NamedTuple):
+    """The scored rows' cutoffs or, where there are none, their times."""
+
+    key: Key
+    term: Term
+
+
+@dataclass(frozen=True)
+class Link:
+    """How a scored frame meets its history."""
+
+    training: Training
+    actual: ValueSpec
+    price: ValueSpec
+    terms: tuple[Term, ...]
+    series: Keys
+    clock: Clock | None
+    # Under `sum_to`, the key that groups the times.
+    period: Key | None
+
+    def past(self) -> Past:
+        return self.training.read(self.actual, self.price)
+
+
+def link(
+    training: Training,
+    frame: Frame,
+    actual: ValueSpec,
+    price: ValueSpec,
+    terms: tuple[Term, ...],
+    in_every_sum: Keys | None,
+) -> Link:
+    """Checks both frames' columns, and reads neither. `in_every_sum` is None without `sum_to`."""
+    train = training.open()
+    training.values(train, actual, price)
+    series = frame.keys("History series, in the scored frame", training.series)
+    kind = (
+        "numbers" if training.time is None else train.time_kind("", train.field("", training.time))
+    )
+    clock = period = None
+    if in_every_sum is not None:
+        if training.time is None:
+            raise ValueError("sum_to: the history is summed by its times, so History needs time.")
+        period = _in_sums("time", training.time, in_every_sum)
+        if is_array(period.spec):
+            raise TypeError(
+                f"sum_to: the key {period.name!r} is a {type(period.spec).__name__}, which cannot "
+                "be applied to the history. Make it a column of both frames."
+            )
+        train.keys("History, summed as sum_to asks", [period.spec])
+    if training.cutoff is not None:
+        [key] = frame.keys("cutoff", [training.cutoff])
+        if in_every_sum is not None and key not in in_every_sum:
+            _in_sums("cutoff", training.cutoff, ())
+        clock = _clock(frame, "cutoff", key, kind)
+    elif training.time is not None and frame.has(training.time) and not training.in_sample:
+        clock = _clock(frame, "time", frame.keys("time", [training.time])[0], kind)
+    return Link(training, actual, price, terms, series, clock, period)
+
+
+def _in_sums(argument: str, label: Hashable, keys: Keys) -> Key:
+    for key in keys:
+        if key.name == label and key.along is None:
+            return key
+    raise ValueError(
+        f"sum_to: the history is summed as the rows are, so History needs its {argument} "
+        f"({label!r}) among the keys of sum_to."
+    )
+
+
+def _clock(frame: Frame, argument: str, key: Key, kind: TimeKind) -> Clock:
+    assert key.field is not None
+    if key.field.on_session_clock and kind == "dates":
+        return Clock(key, frame.time(argument, key.field, "local"))
+    if (own := frame.time_kind(argument, key.field)) != kind:
+        raise TypeError(
+            f"History's times are {kind}, but column {key.name!r} of the scored frame holds "
+            f"{own}. Convert one to match the other."
+        )
+    return Clock(key, frame.time(argument, key.field))
+
+
+def scales_of_rows(link: Link, rows: Rows, scored: Term) -> dict[Term, Term]:
+    """What each history term stands for. `scored` holds on the rows that any model predicts."""
+    keys, earliest = link.series, None
+    if link.clock is not None:
+        earliest = -stat.max_of(-link.clock.term, ~isnan(link.clock.term) & scored)
+        if link.training.cutoff is not None:
+            keys = union(keys, (link.clock.key,))
+    cells = rows.reduce(keys, stat.statistics_in([] if earliest is None else [earliest]))
+    if not cells[stat.ROWS].any():
+        return {term: rows.lookup(cells, np.full(cells.size, np.nan)) for term in link.terms}
+    past = link.past()
+    values = _scales(
+        link,
+        past.baselines,
+        _find_series(link, past, rows, cells),
+        None if earliest is None else cells[earliest],
+        lambda cell: rows.describe(cells, cell),
+    )
+    return {term: rows.lookup(cells, values[term]) for term in link.terms}
+
+
+def scales_of_sums(
+    link: Link, rows: Rows, sums: Cells, members: Cells, counts: Sequence[Term]
+) -> list[dict[Term, Array]]:
+    """For each model, each history term's value for each sum.
+
+    `members` are the sums' cells by series, and `counts` has each model's scored rows.
+    """
+    assert link.period is not None
+    sets, numbers = SeriesSets(), []
+    if members.size:
+        past = link.past()
+        series, owner = (
+            _find_series(link, past, rows, members),
+            members.parents(tuple(sums.keys))[1],
+        )
+        for count in counts:
+            is_in = (members[count] > 0) & (series >= 0)
+            numbers.append(sets.number(owner.group[is_in], series[is_in], sums.size))
+    if not sets.members():
+        return [{term: np.full(sums.size, np.nan) for term in link.terms} for _ in counts]
+
+    summed = sum_series(
+        past.timeline, sets.members(), read_periods(link.training, link.period.spec)
+    )
+    times = None
+    if link.clock is not None:
+        key = link.period if link.training.cutoff is None else link.clock.key
+        is_zoned = summed.kind == "zoned times" and key not in rows.computed
+        column = sums.keys[key] if is_zoned else rows.labels(key, sums.keys[key])
+        times = np.tile(microseconds(rows.host.times(column)), len(counts))
+    values = _scales(
+        link,
+        link.training.baselines(summed),
+        np.concatenate(numbers),
+        times,
+        lambda cell: rows.describe(sums, cell % sums.size),
+    )
+    by_model = {term: values[term].reshape(len(counts), -1) for term in link.terms}
+    return [{term: by_model[term][i] for term in link.terms} for i in range(len(counts))]
+
+
+def _find_series(link: Link, past: Past, rows: Rows, cells: Cells) -> Array:
+    """Each cell's series in the history, or -1."""
+    if not past.timeline.size:
+        raise ValueError("History has no rows. Pass the training data.")
+    own = Cells(cells.host, {key: cells.keys[key] for key in link.series}, cells.size)
+    for key, theirs in zip(
+        link.series, typed_keys(past.series.take(np.zeros(1, np.intp))), strict=True
+    ):
+        if theirs.kind == "dates":
+            own.keys[key] = rows.labels(key, own.keys[key])
+    found = past.series_index.find(typed_keys(own), own.size)
+    if found.max() < 0:
+        raise ValueError(
+            f"History matches no series of the scored frame: it has {past.series.describe(0)}, "
+            f"and the frame has {own.describe(0)}. Give the keys the same values and type."
+        )
+    return found
+
+
+def _scales(
+    link: Link,
+    baselines: Baselines,
+    series: Array,
+    times: Array | None,
+    describe: Callable[[int], str],
+) -> dict[Term, Array]:
+    """For each entry of `series`. `times` has its cutoff, or else the first time that it scores."""
+    timeline, matched = baselines.timeline, np.flatnonzero(series >= 0)
+    found = series[matched]
+    ends = timeline.starts[found + 1]
+    if times is not None and link.training.cutoff is not None:
+        ends = timeline.ends_at(found, np.where(times < np.inf, times, np.nan)[matched])
+    elif times is not None:
+        leaks = np.flatnonzero(microseconds(timeline.times_at(ends - 1)) >= times[matched])
+        if len(leaks):
+            example = describe(int(matched[leaks[0]]))
+            where = f" in {len(np.unique(found[leaks])):,} series, such as {example}"
+            raise ValueError(
+                f"History reaches into the scored frame's times{where if example else ''}, so the "
+                "scale would see the values being scored. End the history earlier, pass cutoff= "
+                "for a backtest, or pass in_sample=True if you mean to score the training period."
+            )
+    values = {term: np.full(len(series), np.nan) for term in link.terms}
+    for term, own in values.items():
+        own[matched] = baselines.at(term, found, ends)
+    return values

@@ -1,0 +1,163 @@
+"""Pairs each row with the one a season before it, or says which season or `holes` would."""
+
+import numpy as np
+
+from frame_metrics._groups.columns import microseconds
+from frame_metrics._groups.durations import DAY, Duration, add_months, of_length
+from frame_metrics._history.grid import Grid, fill_holes, find_grid
+from frame_metrics._history.timeline import Timeline
+from frame_metrics._typing import Array, Holes
+
+# A duration may skip this share of the rows. More, and the pairs that are left are not typical.
+_MOST_UNPAIRED = 0.1
+_ZERO_ADVICE = "If an absent row means 0, as in a table of sales, pass holes='zero' to History."
+
+
+def apply_holes(timeline: Timeline, season: int | Duration | None, holes: Holes) -> Timeline:
+    if holes != "zero" or (grid := find_grid(timeline, season)) is None:
+        return timeline
+    if grid.first_hole() is None:
+        return timeline
+    _refuse_calendar_codes(timeline, grid, season)
+    return fill_holes(timeline, grid)
+
+
+def pair(timeline: Timeline, season: int | Duration, holes: Holes) -> int | Array:
+    """How many rows back each row's partner is, if that is fixed; or its position, or -1."""
+    if isinstance(season, int) and holes == "ignore":
+        return season
+    grid = find_grid(timeline, season)
+    if grid is None:
+        return 1
+    hole = grid.first_hole()
+    if hole is not None:
+        _refuse_calendar_codes(timeline, grid, season)
+    if isinstance(season, int):
+        if hole is not None:
+            raise ValueError(_about_hole(timeline, hole))
+        return season
+
+    steps = grid.whole_steps(season)
+    is_within_days = not grid.months and DAY % grid.step == 0
+    follows_clock = season.is_local and timeline.kind == "zoned times" and not grid.is_local
+    if not grid.is_exact or (is_within_days and (season.months or follows_clock)):
+        steps = None
+    elif steps is None:
+        raise ValueError(_between_steps(timeline, grid, season))
+    elif hole is None:
+        return steps
+    partners, unpaired = _partners(timeline, grid, season, steps)
+    if unpaired > _MOST_UNPAIRED and (holes != "ignore" or not grid.is_exact):
+        raise ValueError(_about_unpaired(timeline, grid, season, unpaired))
+    return partners
+
+
+def _partners(
+    timeline: Timeline, grid: Grid, season: Duration, steps: int | None
+) -> tuple[Array, float]:
+    """By steps of the grid, or else by the calendar; and the share of rows left with no partner."""
+    partners = np.full(timeline.size, -1)
+    eligible = 0
+    for chunk, starts in timeline.chunks():
+        if steps is None:
+            times = timeline.times_at(chunk, season.is_local)
+            places, choices = microseconds(times), [microseconds(season.before(times))]
+            if season.months:
+                # In data stamped at each month's end, the 30th of April follows the 31st of March.
+                ends = add_months(times, -season.months, keep_month_ends=True)
+                choices.insert(0, microseconds(ends))
+        else:
+            places = np.append(0, grid.steps_to_next(timeline, chunk, starts)[:-1].cumsum())
+            choices = [places - steps]
+        first = starts.repeat(np.diff(starts, append=len(places)))
+        keys = first + 1j * places  # Complex numbers sort by real part, then by imaginary.
+        order = keys.argsort(kind="stable")
+        keys = keys[order]
+        for wanted in (first + 1j * earlier for earlier in choices):  # The best choice is last.
+            found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+            is_there = keys[found] == wanted
+            partners[chunk][is_there] = chunk.start + order[found[is_there]]
+        eligible += int(np.count_nonzero(choices[-1] >= places[first]))
+    return partners, 1 - np.count_nonzero(partners >= 0) / eligible if eligible else 0
+
+
+def _distinct_times(timeline: Timeline) -> Array:
+    parts = [np.unique(timeline.times_at(chunk, local=True)) for chunk, _ in timeline.chunks()]
+    return np.unique(np.concatenate(parts))
+
+
+def _has_closed_days(timeline: Timeline) -> bool:
+    """Whether the rows fill their weeks, but for some days of the week that never occur."""
+    if timeline.kind == "numbers":
+        return False
+    days = np.unique(_distinct_times(timeline).astype("M8[D]")).view(np.int64)
+    open_days = len(np.unique(days % 7))
+    return 4 <= open_days < 7 and len(days) >= 0.9 * (days[-1] - days[0] + 1) * open_days / 7
+
+
+def _about_hole(timeline: Timeline, row: int) -> str:
+    before, after = timeline.host.to_list(timeline.read(timeline.times, slice(row, row + 2)))
+    start = (
+        f"History has a hole in time from {before} to {after}, so counting rows would pair the "
+        "wrong times."
+    )
+    if _has_closed_days(timeline):
+        return (
+            f"{start} Some days of the week never occur. To count only the days that do, pass "
+            f"holes='ignore' to History. {_ZERO_ADVICE}"
+        )
+    return f"{start} {_ZERO_ADVICE} To count the rows that are there, pass holes='ignore'."
+
+
+def _between_steps(timeline: Timeline, grid: Grid, season: Duration) -> str:
+    steps = max(round(season.length / grid.step), 1)
+    if grid.months:
+        apart, nearest = Duration(grid.months, "mo"), Duration(steps * grid.months, "mo")
+        return _not_whole(season, f"'{apart}'", f"'{nearest}'")
+    step, whole = (of_length(n * grid.step, timeline.kind) for n in (1, steps))
+    return _not_whole(
+        season, f"'{step}'" if step else f"{grid.step:g}", f"'{whole}'" if whole else str(steps)
+    )
+
+
+def _not_whole(season: Duration, step: str, nearest: str) -> str:
+    return (
+        f"History: '{season}' is not a whole number of the history's steps, which are {step}, so "
+        f"it would pair rows only by chance. Pass season={nearest}."
+    )
+
+
+def _about_unpaired(timeline: Timeline, grid: Grid, season: Duration, share: float) -> str:
+    start = f"History: {share:.0%} of the rows have no row '{season}' before them."
+    if not grid.is_exact:
+        rows = max(round(season.length / grid.step), 1)
+        return f"{start} The times are only about evenly spaced. Pass season={rows}, to count rows."
+    if _has_closed_days(timeline) and season.length >= DAY and season.length % (7 * DAY):
+        start += " Some days of the week never occur."
+        if season.length >= 5 * DAY:
+            return (
+                f"{start} Pass season='{round(season.length / (7 * DAY))}w', which keeps to them."
+            )
+        if grid.step == DAY:
+            return f"{start} To count the days that do, pass season={season.count}, holes='ignore'."
+    return f"{start} {_ZERO_ADVICE} To use only the pairs that are there, pass holes='ignore'."
+
+
+def _refuse_calendar_codes(timeline: Timeline, grid: Grid, season: int | Duration | None) -> None:
+    """In codes such as 202252, the jump to 202301 is no hole, and subtracting gives no date."""
+    if timeline.kind != "numbers":
+        return
+    codes = _distinct_times(timeline)
+    for year, block, periods in ((10, 10, 4), (100, 100, 53), (10_000, 100, 31)):
+        is_code = (codes // year >= 1900) & (codes // year < 2200) & (codes % 1 == 0)
+        is_code &= (codes % block >= 1) & (codes % block <= periods)
+        if is_code.all() and codes[0] // block < codes[-1] // block:
+            if isinstance(season, Duration) and season.count % year == 0 and year > 10:
+                return
+            rows = season.count if isinstance(season, Duration) else season
+            raise ValueError(
+                f"History: times such as {codes[0]:.0f} look like a year followed by its period, "
+                "so they jump with each year and holes cannot be told. Convert them to dates or, "
+                f"if no row is absent, pass {'' if rows is None else f'season={rows}, '}"
+                "holes='ignore'."
+            )

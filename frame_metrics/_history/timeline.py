@@ -1,0 +1,121 @@
+"""Values in order of series and time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from frame_metrics._groups.columns import Host, microseconds
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._typing import Array, Column, TimeKind
+
+
+class Gaps(NamedTuple):
+    """The distinct lengths of time from one row of a series to the next, in rising order."""
+
+    lengths: Array
+    # For each length, the position of a row that it follows.
+    examples: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Series `i` has the positions from `starts[i]` up to `starts[i + 1]`.
+
+    The host's columns are read in chunks, through `order` if their rows are not in order.
+    """
+
+    host: Host
+    values: Column
+    times: Column | None
+    starts: Array = field(default_factory=lambda: np.zeros(1, np.intp))
+    order: Array | None = None
+    # For sums: the share by which they may be rounded, and the time of each one's last row.
+    noise: float = 0.0
+    known_at: Array | None = None
+
+    def ordered(self, starts: Array, order: Array | None = None) -> Timeline:
+        return Timeline(self.host, self.values, self.times, starts, order)
+
+    @property
+    def size(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def kind(self) -> TimeKind:
+        return "numbers" if self.times is None else self.host.time_kind("History", "", self.times)
+
+    def chunks(self) -> Iterator[tuple[slice, Array]]:
+        """Whole series at a time: their positions, and where each starts among those."""
+        wanted = np.arange(0, self.size, THRESHOLDS.history_rows)
+        edges = np.unique(np.append(self.starts.searchsorted(wanted), len(self.starts) - 1))
+        for first, last in pairwise(edges):
+            start = self.starts[first]
+            yield slice(start, self.starts[last]), self.starts[first:last] - start
+
+    def read(self, column: Column, at: slice | Array) -> Column:
+        if self.order is not None:
+            at = self.order[at]
+        return column[at] if isinstance(at, slice) else self.host.take(column, at)
+
+    def values_at(self, at: slice | Array) -> Array:
+        return self.host.numbers(self.read(self.values, at))
+
+    def times_at(self, at: slice | Array, local: bool = False) -> Array:
+        """As numbers or datetime64."""
+        return self.host.times(self.read(self.times, at), local)
+
+    def is_rising(self) -> bool:
+        has_null = np.isnan(self.times_at(self.starts[:-1])).any()
+        return not has_null and bool((self.gaps.lengths > 0).all())
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        return self._find_gaps(local=False)
+
+    @cached_property
+    def local_gaps(self) -> Gaps:
+        return self._find_gaps(local=True) if self.kind == "zoned times" else self.gaps
+
+    def _find_gaps(self, local: bool) -> Gaps:
+        lengths, examples = [np.zeros(0)], [np.zeros(0, np.intp)]
+        for chunk, starts in self.chunks():
+            times = self.times_at(chunk, local)
+            ticks = times.view(np.int64) if times.dtype.kind == "M" else times
+            steps = np.diff(ticks)
+            # Most steps repeat the one before, so few are left to sort.
+            is_new = np.ones(len(ticks) + 1, bool)
+            np.not_equal(steps[1:], steps[:-1], out=is_new[1 : len(steps)])
+            is_new[starts] = True
+            is_new[np.append(starts[1:], len(ticks)) - 1] = False
+            rows = np.flatnonzero(is_new[: len(steps)])
+            found = lengths_between(times[rows], times[rows + 1])
+            distinct, first = np.unique(found, return_index=True)
+            lengths.append(distinct)
+            examples.append(chunk.start + rows[first])
+        distinct, first = np.unique(np.concatenate(lengths), return_index=True)
+        return Gaps(distinct, np.concatenate(examples)[first])
+
+    def ends_at(self, series: Array, cutoffs: Array) -> Array:
+        """The position after each series' last value that was known at its cutoff."""
+        low, high = self.starts[series], self.starts[series + 1]
+        while len(unsettled := np.flatnonzero(low < high)):
+            middle = (low[unsettled] + high[unsettled]) // 2
+            known_at = self.times_at(middle) if self.known_at is None else self.known_at[middle]
+            seen = microseconds(known_at) <= cutoffs[unsettled]
+            low[unsettled[seen]], high[unsettled[~seen]] = middle[seen] + 1, middle[~seen]
+        return low
+
+
+def lengths_between(earlier: Array, later: Array) -> Array:
+    """In microseconds, or as numbers. NaN where a time is missing."""
+    if earlier.dtype.kind == "M":
+        return np.asarray((later - earlier) / np.timedelta64(1, "us"))
+    if earlier.dtype.kind == "f":
+        return np.asarray(later.astype(float) - earlier)
+    return np.subtract(later, earlier, dtype=np.int64, casting="unsafe").astype(float)

@@ -1,0 +1,149 @@
+"""A history's checked settings, and its reading of the training frame."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frame_metrics._checks import is_array, is_label
+from frame_metrics._engines.rows import Rows
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.statistics import ROWS
+from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.alignment import GroupIndex, typed_keys
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.durations import Duration
+from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.threads import blocks
+from frame_metrics._history.baselines import Baselines
+from frame_metrics._history.timeline import Timeline
+from frame_metrics._hosts.frame import LocalFrame
+from frame_metrics._hosts.opening import open_local
+from frame_metrics._messages import ColumnNotFoundError
+from frame_metrics._typing import Array, Holes, ValueSpec
+
+
+class Past(NamedTuple):
+    """The training frame, read."""
+
+    timeline: Timeline
+    series: Cells
+    series_index: GroupIndex
+    baselines: Baselines
+
+
+@dataclass(eq=False)
+class Training:
+    train: Any
+    series: list[Hashable]
+    time: Hashable | None
+    season: int | Duration | None
+    cutoff: Hashable | None
+    holes: Holes
+    in_sample: bool
+    skip_leading_zeros: bool
+    # By the labels of the actual and the price.
+    _read: dict[Hashable, Past] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_read": {}}
+
+    def open(self) -> LocalFrame:
+        return open_local(self.train, "History", "train")
+
+    def values(self, frame: LocalFrame, actual: ValueSpec, price: ValueSpec) -> Term:
+        """The training frame's own actuals, priced as the scored ones are."""
+        for argument, spec in (("actual", actual), ("price", price)):
+            if is_array(spec):
+                raise TypeError(
+                    f"{argument}: a {type(spec).__name__} has no values for the history. Make it "
+                    "a column of both frames, and pass its name."
+                )
+        values = frame.number("History", actual)
+        if price is None:
+            return values
+        try:
+            return frame.number("History", price) * values
+        except ColumnNotFoundError as error:
+            raise ColumnNotFoundError(
+                f"price: errors in money need a scale in money, so the history needs the price "
+                f"too. Join it onto the training frame. {error}"
+            ) from None
+
+    def baselines(self, timeline: Timeline) -> Baselines:
+        return Baselines(timeline, self.season, self.holes, self.skip_leading_zeros)
+
+    def read(self, actual: ValueSpec, price: ValueSpec) -> Past:
+        if not (is_label(actual) and is_label(price)):
+            return self._read_anew(actual, price)
+        if (actual, price) not in self._read:
+            self._read[actual, price] = self._read_anew(actual, price)
+        return self._read[actual, price]
+
+    def _read_anew(self, actual: ValueSpec, price: ValueSpec) -> Past:
+        frame = self.open()
+        values = self.values(frame, actual, price)
+        keys = frame.keys("History series", self.series)
+        time = None if self.time is None else frame.keys("History time", [self.time])[0]
+        rows = frame.load()
+        assert rows.store is not None
+        if price is not None:
+            [prices] = rows.evaluate([frame.number("History", price)])
+            if bad := np.count_nonzero((prices < 0) | (prices == np.inf)):
+                raise ValueError(
+                    f"price: the history has {bad:,} negative or infinite prices. Correct them, "
+                    "or set them to null to leave those rows out."
+                )
+        if values.op is Op.COLUMN:
+            column = rows.store.read(frame.field_of(values))
+        else:
+            column = rows.host.column(rows.evaluate([values])[0])
+        times = None if time is None else rows.store.key_column(time)
+        timeline, series = _in_order(rows, keys, time, Timeline(rows.host, column, times))
+        index = GroupIndex(typed_keys(series), series.size)
+        return Past(timeline, series, index, self.baselines(timeline))
+
+
+def _in_order(
+    rows: Rows, keys: Keys, time: Key | None, unordered: Timeline
+) -> tuple[Timeline, Cells]:
+    """The timeline and its series. Rows that are in order already are not sorted."""
+    assert rows.store is not None
+    grouping = rows.store.grouping(rows.query(keys))
+    if grouping.starts is not None and grouping.rows:
+        slots = grouping.slots()
+        timeline = unordered.ordered(np.append(grouping.starts, grouping.rows))
+        if np.bincount(slots).max() == 1 and (time is None or timeline.is_rising()):
+            labels = (own.read(rows.host) for own in grouping.labels(slots))
+            return timeline, Cells(rows.host, dict(zip(keys, labels, strict=True)), len(slots))
+    series = rows.reduce(keys, [])
+    starts = np.append(0, series[ROWS].cumsum()).astype(np.intp)
+    if time is not None:
+        return unordered.ordered(starts, _by_series_and_time(rows, keys, time)), series
+    slots = grouping.row_slots(slice(0, grouping.rows)) if grouping.rows else starts[:0]
+    return unordered.ordered(starts, slots.argsort(kind="stable")), series
+
+
+def _by_series_and_time(rows: Rows, series: Keys, time: Key) -> Array:
+    """Slots sort as their keys do, so putting each row in its slot sorts the rows."""
+    assert rows.store is not None
+    keys, size, times = (*series, time), rows.store.size, rows.store.key_column(time)
+    grouping = rows.store.grouping(rows.query(keys))
+    order = np.full(grouping.size, -1, np.min_scalar_type(-size - 1))
+    for block in blocks(size):
+        if np.isnan(rows.host.times(times[block])).any():
+            raise ValueError(
+                f"History time: column {time.name!r} has missing values, so those rows have no "
+                "place in their series. Fill the times or drop the rows."
+            )
+        order[grouping.row_slots(block)] = np.arange(block.start, block.stop)
+    order = order[order >= 0]
+    if len(order) < size:
+        cells = rows.reduce(keys, [])
+        raise ValueError(
+            f"History has duplicate times in a series, such as "
+            f"{cells.describe(int(cells[ROWS].argmax()))}. Pass every column that tells series "
+            "apart as series=, or sum the duplicates."
+        )
+    return order

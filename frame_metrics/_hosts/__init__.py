@@ -1,0 +1,1 @@
+"""Each library's frames: resolve names, hand over columns, and build the result."""

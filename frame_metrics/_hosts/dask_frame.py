@@ -1,0 +1,175 @@
+"""Dask frames: each partition is reduced in memory, and the workers merge the cells."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from dask.delayed import delayed
+from pandas.api import types
+
+from frame_metrics import _messages as messages
+from frame_metrics._checks import check_label
+from frame_metrics._engines import passes
+from frame_metrics._engines.memory import Store
+from frame_metrics._engines.protocol import Input, Lookup, Query, Values
+from frame_metrics._engines.rows import ComputedKey, Rows
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.statistics import Quantile, Statistic
+from frame_metrics._formulas.terms import Term, find
+from frame_metrics._groups.alignment import GroupIndex, typed_keys
+from frame_metrics._groups.cells import Cells, merge_cells
+from frame_metrics._groups.keys import Field, Key, Keys, union
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._hosts import pandas_columns
+from frame_metrics._hosts.frame import Frame
+from frame_metrics._hosts.pandas_frame import CONVERSIONS, PandasFrame
+from frame_metrics._typing import Array, Column, TimeKind, ValueSpec
+
+
+class DaskFrame(Frame):
+    """Its fields are those of the empty frame that Dask keeps as a schema."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self._schema = frame, PandasFrame(frame._meta)
+        super().__init__(pandas_columns, self._schema.labels)
+
+    def has(self, label: Hashable) -> bool:
+        return self._schema.has(label)
+
+    def several(self, spec: Any) -> list[Any] | None:
+        return self._schema.several(spec)
+
+    def field(self, argument: str, spec: ValueSpec) -> Field:
+        return self._schema.field(argument, check_label(argument, spec))
+
+    def as_numbers(self, argument: str, field: Field) -> Field:
+        dtype = field.source.dtype
+        kind = pandas_columns.describe_dtype(dtype)
+        # What an object column holds shows only in the partitions, which check it again.
+        if kind in ("text", *CONVERSIONS) and not types.is_object_dtype(dtype):
+            raise messages.not_numbers(argument, field.name, kind, (), CONVERSIONS.get(kind, ""))
+        return field
+
+    def time_kind(self, argument: str, field: Field) -> TimeKind:
+        if types.is_object_dtype(field.source.dtype):
+            return "dates"
+        return self._schema.time_kind(argument, field)
+
+    def like(self, field: Field) -> Column:
+        return field.source
+
+    def rows(self, needs_sorting: bool = False) -> Rows:
+        return Rows(self.host, self.inputs, query=_DaskEngine(self._frame))
+
+
+@dataclass
+class _DaskEngine:
+    frame: Any
+    name = "Dask"
+    takes_moments = True
+    sorts_all_rows = False
+
+    def reduce(self, query: Query) -> Cells:
+        if any(isinstance(statistic, Quantile) for statistic in query.statistics):
+            raise NotImplementedError(
+                "An exact median or quantile by group needs each group's rows in one place, and "
+                "Dask's own is approximate. Choose a metric made of sums, such as mae or wape, or "
+                "use polars, DuckDB or Spark."
+            )
+        job = _Job.of(query)
+        needed = [label for label in self.frame.columns if label in job.labels]
+        shared = delayed(job, traverse=False)
+        parts = [shared.reduce(partition) for partition in self.frame[needed].to_delayed()]
+        while len(parts) > 1:
+            step = THRESHOLDS.merged_partitions
+            starts = range(0, len(parts), step)
+            parts = [delayed(_merge)(*parts[i : i + step]) for i in starts]
+        keys, size, statistics = parts[0].compute()
+        return Cells(pandas_columns, dict(zip(query.keys, keys, strict=True)), size, statistics)
+
+
+# Cells as they travel: their keys' columns, their number and their statistics.
+_Packed = tuple[list[Column], int, dict[Term, Array]]
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A `Lookup` that a partition can find its own groups in."""
+
+    keys: Keys
+    index: GroupIndex
+    values: Array
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What a worker needs to reduce a partition."""
+
+    keys: Keys
+    statistics: Sequence[Statistic]
+    key_terms: Mapping[Key, Term]
+    # Only those that are read, by their position among all.
+    inputs: Mapping[int, Values | _Table]
+    labels: frozenset[Hashable]
+
+    @classmethod
+    def of(cls, query: Query) -> "_Job":
+        inputs: dict[int, Values | _Table] = {}
+        indexes: dict[Cells, GroupIndex] = {}
+        for column in find([*query.statistics, *query.key_terms.values()], [Op.COLUMN]):
+            match query.inputs[column.value]:
+                case Values() as values:
+                    inputs[column.value] = values
+                case Lookup(cells, by_cell):
+                    if cells not in indexes:
+                        indexes[cells] = GroupIndex(typed_keys(cells), cells.size)
+                    inputs[column.value] = _Table(tuple(cells.keys), indexes[cells], by_cell)
+        keys = union(query.keys, *(tuple(cells.keys) for cells in indexes))
+        fields = [own.field for own in (*keys, *inputs.values()) if not isinstance(own, _Table)]
+        labels = frozenset(field.name for field in fields if field is not None)
+        return cls(query.keys, query.statistics, query.key_terms, inputs, labels)
+
+    @np.errstate(all="ignore")
+    def reduce(self, partition: Any) -> _Packed:
+        frame = PandasFrame(partition)
+
+        def read(field: Field) -> Column:
+            return frame.field("frame", field.name).source
+
+        columns: dict[Field, Column] = {}
+        store = Store(pandas_columns, len(partition), lambda f: columns.get(f, read(f)))
+        computed = {key: ComputedKey(term, np.asarray) for key, term in self.key_terms.items()}
+        inputs: list[Any] = [None] * (max(self.inputs, default=-1) + 1)
+        rows = Rows(pandas_columns, inputs, store, computed=computed)
+        for position, values in self.inputs.items():
+            if isinstance(values, Values):
+                own = frame.field("frame", values.field.name)
+                if values.clock is None:
+                    own = frame.as_numbers("frame", own)
+                elif len(partition):
+                    frame.time_kind("frame", own)
+                columns[own] = own.source
+                rows.inputs[position] = replace(values, field=own)
+        for position, table in self.inputs.items():
+            if isinstance(table, _Table):
+                rows.inputs[position] = _own_lookup(rows, table)
+        cells = passes.reduce(rows, self.keys, self.statistics)
+        return list(cells.keys.values()), cells.size, cells.statistics
+
+
+def _own_lookup(rows: Rows, table: _Table) -> Input:
+    cells = rows.reduce(table.keys, [])
+    found = table.index.find(typed_keys(cells), cells.size)
+    return Lookup(cells, np.where(found < 0, np.nan, table.values[found]))
+
+
+def _merge(*parts: _Packed) -> _Packed:
+    keys = [Key(i) for i in range(len(parts[0][0]))]
+    cells = merge_cells(
+        *(
+            Cells(pandas_columns, dict(zip(keys, columns, strict=True)), size, statistics)
+            for columns, size, statistics in parts
+        )
+    )
+    return list(cells.keys.values()), cells.size, cells.statistics

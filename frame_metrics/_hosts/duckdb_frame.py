@@ -1,0 +1,109 @@
+"""DuckDB relations."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import duckdb
+import pyarrow as pa
+
+from frame_metrics._groups.keys import Field
+from frame_metrics._hosts.sql_frame import Kind, SqlFrame
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("float", "double"), "floats"),
+    **dict.fromkeys(("boolean", "null"), "flags"),
+    **dict.fromkeys(("varchar", "enum"), "text"),
+    **dict.fromkeys(("uuid", "blob", "time"), "other keys"),
+    **dict.fromkeys(("list", "array", "struct", "map"), "nested values"),
+    "interval": "durations",
+}
+# Pairs of texts that some collation finds equal: by case, by accent, and by how an accent is coded.
+_SPELLINGS = (("a", "A"), ("a", "\u00e1"), ("\u00e1", "a\u0301"))
+
+
+def _kind(name: str) -> Kind:
+    if name.endswith(("int", "integer", "decimal")):
+        return "numbers"
+    if name.startswith(("date", "timestamp")):
+        return "zoned times" if "with time zone" in name else "dates"
+    return _KINDS.get(name, "other values")
+
+
+class DuckDBFrame(SqlFrame):
+    name = "DuckDB"
+    sorts_all_rows = True
+    local_microseconds = "epoch_us(CAST({0} AS TIMESTAMP))"
+    utc_microseconds = "epoch_us({0})"
+    lowest_spelling = "decode(min(encode({0})))"
+    conversions: ClassVar = {"dates": "epoch(column)", "durations": "epoch(column)"}
+
+    def __init__(self, relation: Any) -> None:
+        self._types = types = relation.types
+        fields = [
+            Field(label, i, 32 if types[i].id == "float" else 64)
+            for i, label in enumerate(relation.columns)
+        ]
+        renamed = relation.project(", ".join(f"#{i + 1} AS f{i}" for i in range(len(fields))))
+        super().__init__(renamed, fields, [_kind(dtype.id) for dtype in types])
+
+    def _key(self, position: int) -> str:
+        # Arrow has no wider integer, and DuckDB's own export to it loses digits without a word.
+        if self._types[position].id.endswith("hugeint"):
+            return f"CAST(CAST(f{position} AS VARCHAR) AS DECIMAL(38, 0))"
+        return super()._key(position)
+
+    def type_name(self, position: int) -> str:
+        return str(self._types[position])
+
+    def is_collated(self, position: int) -> bool:
+        """A type does not show its collation, so DuckDB is asked, on no rows."""
+        if self._types[position].id != "varchar":
+            return False
+        tests = (f"coalesce(min(f{position}), '{a}') = '{b}'" for a, b in _SPELLINGS)
+        return bool(self._relation.limit(0).aggregate(" OR ".join(tests)).fetchall()[0][0])
+
+    def project(self, rows: Any, columns: Sequence[str]) -> Any:
+        return rows.project(", ".join(columns))
+
+    def group(self, rows: Any, keys: Sequence[str], columns: Sequence[str]) -> Any:
+        return rows.aggregate(", ".join([*keys, *columns]), ", ".join(keys))
+
+    def join_table(self, rows: Any, table: pa.Table, types: Sequence[int | None], on: str) -> Any:
+        """The table goes in as constants.
+
+        A relation does not give its connection to register a table with, and a connection may
+        forbid finding one among Python's variables.
+        """
+        names = table.column_names
+        one_row = self._relation.limit(0).aggregate("count(*)")
+        texts = (duckdb.ConstantExpression(json.dumps(_texts(column))) for column in table.columns)
+        lists = one_row.select(*(text.alias(name) for text, name in zip(texts, names, strict=True)))
+        unnested = self.project(
+            lists, [f"unnest(from_json({n}, '[\"VARCHAR\"]')) {n}" for n in names]
+        )
+        casts = (
+            duckdb.ColumnExpression(name).cast(self._key_type(position)).alias(name)
+            for name, position in zip(names, types, strict=True)
+        )
+        return rows.join(unnested.select(*casts).set_alias(f"t_{names[-1]}"), on, "left")
+
+    def _key_type(self, position: int | None) -> Any:
+        if position is None:
+            return duckdb.sqltype("DOUBLE")
+        return self._relation.project(self._key(position)).types[0]
+
+    def fetch(self, rows: Any) -> pa.Table:
+        return rows.to_arrow_table()
+
+
+def _texts(column: Any) -> list[str | None]:
+    """Each value as text that DuckDB casts back to exactly that value."""
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        blobs = column.to_pylist()
+        return [None if b is None else "".join(f"\\x{byte:02X}" for byte in b) for b in blobs]
+    if pa.types.is_duration(column.type):
+        lengths = column.cast(pa.duration("us")).cast(pa.int64()).to_pylist()
+        return [None if length is None else f"{length} microseconds" for length in lengths]
+    texts: list[str | None] = column.cast(pa.large_string()).to_pylist()
+    return texts

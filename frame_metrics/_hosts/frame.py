@@ -1,0 +1,168 @@
+"""A caller's frame, for the length of one call. It checks the names that it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from frame_metrics._checks import check_label, repeated
+from frame_metrics._engines.protocol import Clock, Values
+from frame_metrics._engines.rows import Rows
+from frame_metrics._formulas.terms import Term, column
+from frame_metrics._groups.bins import Bins, Periods
+from frame_metrics._groups.columns import Host
+from frame_metrics._groups.keys import Field, Key, Keys, as_list
+from frame_metrics._groups.windows import Rolling
+from frame_metrics._messages import ambiguous, no_column
+from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
+
+# Each column of a result: a key, or else int, float or str.
+Schema: TypeAlias = Mapping[Hashable, Key | type]
+
+
+class Frame(ABC):
+    """Names become fields, keys and "column" terms here, before any row is scored."""
+
+    def __init__(self, host: Host, labels: Sequence[Hashable]) -> None:
+        self.host, self.labels = host, labels
+        self.inputs: list[Values] = []
+        # For each key of bins, the term that it cuts.
+        self.binned: dict[Key, Term] = {}
+        self._keys: dict[Hashable, Key] = {}
+
+    @abstractmethod
+    def field(self, argument: str, spec: ValueSpec) -> Field:
+        """One object for each column, however it is given. An error names `argument`."""
+
+    @abstractmethod
+    def as_numbers(self, argument: str, field: Field) -> Field:
+        """The field, once it is known to hold numbers."""
+
+    @abstractmethod
+    def time_kind(self, argument: str, field: Field) -> TimeKind: ...
+
+    @abstractmethod
+    def like(self, field: Field) -> Column:
+        """A column with the type that the field has in a result."""
+
+    @abstractmethod
+    def rows(self, needs_sorting: bool = False) -> Rows:
+        """The rows for one run, with every input that has been asked for so far."""
+
+    def key_fields(self, argument: str, spec: KeySpec) -> list[Field]:
+        return [self.field(argument, spec)]
+
+    def several(self, spec: Any) -> list[Any] | None:
+        """The labels, if this is the library's own way to name several columns."""
+        return None
+
+    def deliver(self, schema: Schema, compute: Callable[[], dict[Hashable, Column]]) -> Any:
+        """The result, computed now or, for a lazy frame, when it is collected."""
+        return self.host.frame(compute())
+
+    def has(self, label: Hashable) -> bool:
+        return label in self.labels
+
+    def position(self, argument: str, label: Hashable) -> int:
+        if check_label(argument, label) not in self.labels:
+            raise no_column(argument, label, self.labels)
+        if self.labels.count(label) > 1:
+            raise ambiguous(argument, label)
+        return self.labels.index(label)
+
+    def number(self, argument: str, spec: ValueSpec) -> Term:
+        if isinstance(spec, list) or self.several(spec) is not None:
+            raise TypeError(f"{argument} takes one column, not several. Make a call for each.")
+        return self.term(Values(self.as_numbers(argument, self.field(argument, spec))))
+
+    def time(self, argument: str, field: Field, clock: Clock = "utc") -> Term:
+        if self.time_kind(argument, field) == "numbers":
+            return self.term(Values(self.as_numbers(argument, field)))
+        return self.term(Values(field, clock))
+
+    def term(self, values: Values) -> Term:
+        if values not in self.inputs:
+            self.inputs.append(values)
+        return column(self.inputs.index(values))
+
+    def field_of(self, term: Term) -> Field:
+        field: Field = self.inputs[term.value].field
+        return field
+
+    def keys(self, argument: str, spec: KeySpec) -> Keys:
+        keys = [key for part in as_list(spec) for key in self._resolve(argument, part)]
+        if twice := repeated([key.name for key in keys]):
+            raise ValueError(f"{argument}: two keys are named {twice[0]!r}. Drop or rename one.")
+        return tuple(keys)
+
+    def _resolve(self, argument: str, spec: KeySpec) -> list[Key]:
+        if isinstance(spec, list):
+            raise TypeError(f"{argument} takes one flat list of keys, but it holds {spec!r}.")
+        if isinstance(spec, Key):
+            return [spec]
+        if isinstance(spec, Bins):
+            return [self._bins_key(argument, spec)]
+        if isinstance(spec, Rolling):
+            [along] = self._resolve(argument, spec.column)
+            assert along.field is not None
+            spec.window.check_suits(argument, self.time_kind(argument, along.field))
+            window = Key(along.name, along.field, spec, along)
+            return [self._keys.setdefault((along, spec.window), window)]
+        fields = self.key_fields(argument, spec)
+        return [self._keys.setdefault(field, Key(field.name, field, spec)) for field in fields]
+
+    def _bins_key(self, argument: str, spec: Bins) -> Key:
+        is_resolved = isinstance(spec.column, Field)
+        field = spec.column if is_resolved else self.field(argument, spec.column)
+        if isinstance(spec.cut, Periods):
+            spec.cut.every.check_suits(argument, self.time_kind(argument, field))
+            values = self.time(argument, field, "local")
+        elif self.holds_dates(field):
+            raise TypeError(
+                f"{argument}: column {field.name!r} holds dates, so bin it by a duration, as in "
+                f"fm.bins({field.name!r}, '1mo')."
+            )
+        else:
+            values = self.term(Values(self.as_numbers(argument, field)))
+        key = self._keys.setdefault((field, spec.cut), Key(field.name, field, spec))
+        self.binned[key] = values
+        return key
+
+    def holds_dates(self, field: Field) -> bool:
+        try:
+            return self.time_kind("", field) != "numbers"
+        except TypeError:
+            return False
+
+
+class LocalFrame(Frame):
+    """A pandas or polars frame, whose single rows can be worked on."""
+
+    @abstractmethod
+    def load(self) -> Rows:
+        """The rows in memory. Of a lazy frame, the fields asked for so far are collected."""
+
+    @abstractmethod
+    def with_columns(self, columns: Mapping[str, Term], check: Callable[[], object] | None) -> Any:
+        """The frame with these columns appended, once `check` has passed."""
+
+    @abstractmethod
+    def filter(self, keep: Callable[[Rows], Array]) -> Any:
+        """The frame's rows for which `keep` is true."""
+
+    def all_labels(self) -> Sequence[Hashable]:
+        return self.labels
+
+
+def as_vector(argument: str, values: Any) -> Array:
+    """An array of shape (n,) or (n, 1), with NaN for what a masked array hides."""
+    vector = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
+    if vector.ndim == 2 and vector.shape[1] == 1:
+        return np.asarray(vector[:, 0])
+    if vector.ndim != 1:
+        raise ValueError(
+            f"{argument}: the array has shape {vector.shape}, and must have one value for each "
+            "row. For several models, pass a dict of its columns by name."
+        )
+    return np.asarray(vector)

@@ -1,0 +1,96 @@
+"""Single key values as callers write them and as JSON holds them, and the groups that they name."""
+
+import datetime as dt
+import math
+import re
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from frame_metrics._groups.alignment import ValueIndex
+from frame_metrics._groups.columns import Host, Typed
+from frame_metrics._hosts import pandas_columns
+from frame_metrics._typing import Array, Column
+
+# As Python writes a timedelta, with up to nine decimals.
+_DURATION = re.compile(r"(?:(-?\d+) days?, )?(\d+):(\d\d):(\d\d)(?:\.(\d{1,9}))?")
+
+
+def as_json(host: Host, label: Column) -> Any:
+    """The one value of this column, written the same by both hosts."""
+    [value], values = host.to_list(label), host.typed(label).values
+    if values.dtype not in ("M8[ns]", "m8[ns]") or not len(values):
+        return _plain(value)
+    # polars' own Python values stop at microseconds.
+    ticks = int(values.view(np.int64)[0])
+    if values.dtype.kind == "M":
+        return str(pd.Timestamp(ticks, tz=value.tzinfo))
+    microseconds, nanoseconds = divmod(ticks, 1000)
+    text = str(dt.timedelta(microseconds=microseconds))
+    return f"{text}{'' if '.' in text else '.000000'}{nanoseconds:03}" if nanoseconds else text
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # pandas makes floats of integers that have a gap.
+    if isinstance(value, dt.timedelta):
+        return dt.timedelta.__str__(value)
+    is_finite = not isinstance(value, float) or math.isfinite(value)
+    return value if isinstance(value, str | int | float | None) and is_finite else str(value)
+
+
+def find_value(argument: str, name: object, host: Host, labels: Column, value: Any) -> Array:
+    """Which of a key's distinct labels are this value. Text is read as the key's own type."""
+    known = host.typed(labels)
+    if value is None:
+        return ~known.is_known
+    if known.kind == "objects" or not known.is_known.any():
+        wanted = _plain(value)
+        return np.array([_plain(label) == wanted for label in host.to_list(labels)], bool)
+    try:
+        given = _read(value, known)
+    except (TypeError, ValueError, InvalidOperation):
+        raise TypeError(
+            f"{argument}: column {name!r} holds {known.kind}, and {value!r} is not one of those. "
+            "Give the column the type that the value was taken from."
+        ) from None
+    if given.kind == "dates" and known.kind == "zoned times":
+        known = Typed("dates", known.is_known, host.times(labels, local=True)[known.is_known])
+    index = ValueIndex(given)
+    found: Array = index.find(known) == 0
+    if not found.any() and known.values.dtype in ("M8[ns]", "m8[ns]"):
+        # A stored rule may have been written with its nanoseconds cut off.
+        coarse = known.values.astype(f"{known.values.dtype.kind}8[us]")
+        found = index.find(known._replace(values=coarse)) == 0
+    return found
+
+
+def _read(value: Any, like: Typed) -> Typed:
+    if like.kind in ("dates", "zoned times"):
+        if not isinstance(value, str | dt.date | np.datetime64 | pd.Period):
+            raise TypeError
+        value = value.start_time if isinstance(value, pd.Period) else pd.Timestamp(value)
+        if value.tz is not None and like.kind == "dates":
+            raise TypeError
+    elif like.kind == "durations":
+        value = _read_duration(value)
+    elif like.kind == "numbers" and isinstance(value, str):
+        value = Decimal(value) if like.values.dtype.kind == "O" else float(value)
+    elif like.kind == "numbers" and like.values.dtype.kind == "O" and isinstance(value, float):
+        value = Decimal(repr(value))
+    given = pandas_columns.typed(pandas_columns.unwrap(pd.Series([value])))
+    if given.kind != like.kind and (given.kind, like.kind) != ("dates", "zoned times"):
+        raise TypeError
+    return given
+
+
+def _read_duration(value: Any) -> pd.Timedelta:
+    if isinstance(value, str) and (parts := _DURATION.fullmatch(value)):
+        days, hours, minutes, seconds = (int(part or 0) for part in parts.groups()[:4])
+        whole = pd.Timedelta(dt.timedelta(days, seconds, hours=hours, minutes=minutes))
+        return whole + pd.Timedelta(int(parts[5].ljust(9, "0")), "ns") if parts[5] else whole
+    if not isinstance(value, str | dt.timedelta | np.timedelta64):
+        raise TypeError
+    return pd.Timedelta(value)

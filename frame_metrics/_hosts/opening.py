@@ -1,0 +1,66 @@
+"""Finds the host for a caller's frame."""
+
+from typing import Any
+
+import pandas as pd
+import polars as pl
+
+from frame_metrics._checks import check_installed
+from frame_metrics._hosts.frame import Frame, LocalFrame
+from frame_metrics._hosts.pandas_frame import PandasFrame
+from frame_metrics._hosts.polars_frame import PolarsFrame
+
+# For the library and class of what is nearly a frame, the call that makes one of it.
+_CONVERSIONS = {
+    ("pyarrow", "Table"): "polars.from_arrow(table)",
+    ("pyarrow", "RecordBatch"): "polars.from_arrow(batch)",
+    ("pyarrow", "Dataset"): "polars.scan_pyarrow_dataset(dataset)",
+    ("ibis", "Table"): "table.to_polars()",
+    ("pyspark", "DataFrame"): "frame.to_spark()",
+    ("narwhals", "BaseFrame"): "frame.to_native()",
+    ("pandas", "Series"): "series.to_frame()",
+    ("builtins", "dict"): "pandas.DataFrame(data)",
+}
+
+
+def open_frame(frame: Any, argument: str = "frame") -> Frame:
+    if isinstance(frame, pd.DataFrame):
+        return PandasFrame(frame)
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return PolarsFrame(frame)
+    # Going by names means that these libraries are imported only by those who use them.
+    kinds = [
+        (kind.__module__.split(".")[0].lstrip("_"), kind.__name__) for kind in type(frame).mro()
+    ]
+    if ("duckdb", "DuckDBPyRelation") in kinds:
+        check_installed("duckdb")
+        from frame_metrics._hosts.duckdb_frame import DuckDBFrame
+
+        return DuckDBFrame(frame)
+    if ("pyspark", "DataFrame") in kinds and hasattr(type(frame), "sparkSession"):
+        check_installed("spark")
+        from frame_metrics._hosts.spark_frame import SparkFrame
+
+        return SparkFrame(frame)
+    if ("dask", "DataFrame") in kinds or ("dask_expr", "DataFrame") in kinds:
+        check_installed("dask")
+        from frame_metrics._hosts.dask_frame import DaskFrame
+
+        return DaskFrame(frame)
+    advice = next((f" Convert it with {_CONVERSIONS[k]}." for k in kinds if k in _CONVERSIONS), "")
+    library, name = kinds[0]
+    raise TypeError(
+        f"{argument} must be a pandas, polars, Dask or PySpark frame or a DuckDB relation, "
+        f"not a {name if library == 'builtins' else f'{library} {name}'}.{advice}"
+    )
+
+
+def open_local(frame: Any, need: str, argument: str = "frame") -> LocalFrame:
+    """For work on single rows, which a warehouse or cluster is never asked to hand over."""
+    opened = open_frame(frame, argument)
+    if not isinstance(opened, LocalFrame):
+        raise NotImplementedError(
+            f"{need} works on single rows, so it takes a pandas or polars frame, and rows are "
+            "never collected unasked. Select the rows and columns you need, and collect them."
+        )
+    return opened

@@ -1,0 +1,131 @@
+"""Codes a pandas column of keys."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from frame_metrics._groups.columns import Codes, Labels
+from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.threads import in_parts, stop_if_abandoned
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._typing import Array, Column
+
+
+def code(column: Column) -> Codes:
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "biu":
+            return code_integers([column], column[:0])
+        return _code_by_hashing(column)
+    if isinstance(column, pd.Categorical):
+        return _code_categories(column)
+    if (chunks := _integers(column)) is not None:
+        return code_integers(chunks, column[:0])
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        return _code_arrow(column)
+    return _code_by_hashing(column)
+
+
+def _integers(column: Column) -> list[Array] | None:
+    """What an extension array with no nulls is made of, if that is integers."""
+    is_times = isinstance(column, pd.arrays.DatetimeArray)
+    if not (is_times or column.dtype.kind in "iu") or column.isna().any():
+        return None
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        return [chunk.to_numpy() for chunk in _arrow(column).chunks]
+    return [column.view("i8") if is_times else column.to_numpy(column.dtype.numpy_dtype)]
+
+
+def _arrow(column: Column) -> Any:
+    return column.__arrow_array__()
+
+
+def _code_categories(column: Column) -> Codes:
+    size = len(column.categories)
+    labels = (Labels(column, np.append(np.arange(size), -1), are_integers=True),)
+    if len(column) and column.codes.min() < 0:
+        return Codes(column.codes, size + 1, labels, -1, np.roll(np.arange(size + 1), 1))
+    return Codes(column.codes, size + 1, labels)
+
+
+def _code_by_hashing(column: Column) -> Codes:
+    codes, distinct = pd.factorize(column, size_hint=1 << 16 if len(column) > 1 << 16 else None)
+    distinct = distinct.astype(column.dtype, copy=False)
+    ranks, examples = _ranks(distinct)
+    table = np.append(len(examples), ranks)  # A null's code is -1.
+    return Codes(codes, len(examples) + 1, (Labels(distinct, np.append(examples, -1)),), -1, table)
+
+
+def _ranks(distinct: Column) -> tuple[Array, Array]:
+    """Each value's rank, with NaN after the last, and a value's position for each rank."""
+    if distinct.dtype.kind == "f":
+        # Arrow hashes 0.0 and -0.0 apart, and it and nullable floats can hold NaN as a value.
+        values: Array = np.asarray(pd.array(distinct).to_numpy(float, na_value=np.nan))
+        known, examples, ranks = np.unique(values, return_index=True, return_inverse=True)
+        return ranks, examples[~np.isnan(known)]
+    order = _sort_order(distinct)
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order))
+    return ranks, order
+
+
+def _code_arrow(column: Column) -> Codes:
+    import pyarrow as pa
+
+    values = _arrow(column)
+    if pa.types.is_nested(values.type):
+        raise TypeError("it holds nested values")
+    if pa.types.is_dictionary(values.type) or pa.types.is_string_view(values.type):
+        # A dictionary can repeat a value, and Arrow can neither sort nor pick from these types.
+        plain = getattr(values.type, "value_type", pa.large_string())
+        codes = code(pd.arrays.ArrowExtensionArray(values.cast(plain)))
+        [labels] = codes.labels
+        if pa.types.is_dictionary(values.type):
+            examples = np.full(codes.size, -1)
+            examples[codes.slots()] = np.arange(len(column))
+            labels = Labels(column, examples)
+        return Codes(codes.values, codes.size, (labels,), codes.offset, codes.table)
+    if len(column) > 4 * THRESHOLDS.piece_rows:
+        return _code_in_pieces(column)
+    return _code_by_hashing(column)
+
+
+def _code_in_pieces(column: Column) -> Codes:
+    """Arrow hashes without the interpreter's lock, so two threads can share the pieces."""
+    codes: Array = np.empty(len(column), np.int32 if len(column) < 1 << 30 else np.int64)
+
+    def factorize(part: slice) -> list[tuple[slice, Column]]:
+        pieces, start, rows = [], part.start, THRESHOLDS.piece_rows
+        while start < part.stop:
+            stop_if_abandoned()
+            piece = slice(start, min(start + rows, part.stop))
+            codes[piece], distinct = column[piece].factorize()
+            pieces.append((piece, distinct.astype(column.dtype, copy=False)))
+            # Each piece's keys are hashed again below, so they should be few beside its rows.
+            start, rows = piece.stop, max(rows, 64 * len(distinct))
+        return pieces
+
+    null, examples, count = pd.Series([None], dtype=column.dtype), [], 0
+    for part in in_parts(len(column), factorize):
+        for piece, distinct in part:
+            examples += [null, pd.Series(distinct)]  # A null first, for the code -1.
+            codes[piece] += count + 1
+            count += 1 + len(distinct)
+    return _code_by_hashing(pd.concat(examples).array).spread(codes)
+
+
+def _sort_order(distinct: Column) -> Array:
+    if not types.is_object_dtype(distinct.dtype):
+        return np.asarray(distinct.argsort())
+    values = distinct.tolist()
+    try:
+        order = sorted(range(len(values)), key=values.__getitem__)
+    except TypeError:
+        order = sorted(range(len(values)), key=lambda i: _mixed_order(values[i]))
+    return np.array(order, dtype=np.intp)
+
+
+def _mixed_order(value: Any) -> tuple[str, Any]:
+    """Numbers first, as pandas has them; then each other type by its text."""
+    return ("", value) if types.is_number(value) else (type(value).__name__, str(value))

@@ -1,0 +1,205 @@
+"""The `Host` for polars. A column is a Series."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from frame_metrics._groups.bins import as_positions, range_texts
+from frame_metrics._groups.columns import Codes, Labels, Typed
+from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.sampling import KeyKind, code_by_sample
+from frame_metrics._groups.threads import blocks
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._hosts import pandas_columns
+from frame_metrics._messages import not_times
+from frame_metrics._typing import Array, Column, TimeKind
+
+_NUMPY_INTEGERS = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+_MADE_OF_INTEGERS = (*_NUMPY_INTEGERS, pl.Boolean, pl.Date, pl.Datetime)
+_TEXT = (pl.String, pl.Categorical, pl.Enum)
+
+
+def column(values: Array) -> Column:
+    return pl.Series("", values, nan_to_null=values.dtype.kind == "f")
+
+
+def texts(labels: Sequence[Hashable], positions: Array) -> Column:
+    return take(pl.Series("", labels, pl.String), positions)
+
+
+def nullable_integers(values: Array) -> Column:
+    return column(values).cast(pl.Int64)
+
+
+def intervals(edges: Sequence[float], bins: Array) -> Column:
+    return texts(range_texts(edges), as_positions(bins))
+
+
+def from_integers(values: Array, like: Column) -> Column:
+    integers = pl.Series("", values)
+    return integers if integers.dtype == like.dtype else integers.cast(like.dtype)
+
+
+def from_times(times: Array, like: Column | None, local: bool) -> Column:
+    assert like is not None
+    if local and (zone := getattr(like.dtype, "time_zone", None)):
+        # polars cannot move a time that the clock skipped to the next one that it showed.
+        zoned = pd.DatetimeIndex([], tz=zone).as_unit("ns" if times.dtype == "M8[ns]" else "us")
+        times = pandas_columns.times(pandas_columns.from_times(times, zoned.array, local))
+    return pl.Series("", times).cast(like.dtype)
+
+
+def to_list(column: Column) -> list[Any]:
+    values: list[Any] = column.to_list()
+    return values
+
+
+def typed(column: Column) -> Typed:
+    if column.dtype.is_float():
+        column = column.cast(pl.Float64).fill_nan(None)
+    is_known, known, dtype = column.is_not_null().to_numpy(), column.drop_nulls(), column.dtype
+    if dtype in (pl.Date, pl.Datetime):
+        return Typed(time_kind("", "", known), is_known, times(known))
+    if dtype == pl.Duration:
+        return Typed("durations", is_known, known.to_numpy())
+    if dtype in (*_NUMPY_INTEGERS, pl.Float64, pl.Boolean):
+        return Typed("numbers", is_known, known.to_numpy())
+    values = np.fromiter(known.to_list(), object, len(known))
+    if dtype.is_numeric():
+        return Typed("numbers", is_known, values)
+    return Typed("text" if dtype in _TEXT else "objects", is_known, values)
+
+
+def is_numeric(column: Column) -> bool:
+    return bool(column.dtype.is_numeric())
+
+
+def is_ordered_category(column: Column) -> bool:
+    return isinstance(column.dtype, pl.Enum)
+
+
+def numbers(column: Column) -> Array:
+    if column.dtype != pl.Float64:
+        column = column.cast(pl.Float64)
+    if column.has_nulls():
+        column = column.fill_null(np.nan)  # Several times faster than to_numpy's own filling.
+    return np.asarray(column.to_numpy())
+
+
+def describe_dtype(dtype: pl.DataType) -> str:
+    if dtype in _TEXT:
+        return "text"
+    if dtype == pl.Duration:
+        return "durations"
+    return "dates" if dtype in (pl.Date, pl.Datetime) else f"{dtype} values"
+
+
+def time_kind(argument: str, label: Hashable, column: Column) -> TimeKind:
+    if is_numeric(column):
+        return "numbers"
+    if column.dtype not in (pl.Date, pl.Datetime):
+        raise not_times(argument, label, describe_dtype(column.dtype))
+    return "zoned times" if getattr(column.dtype, "time_zone", None) else "dates"
+
+
+def times(column: Column, local: bool = False) -> Array:
+    """Numbers or datetime64: in UTC, or with `local`, as the clock on the wall showed."""
+    if column.dtype.is_numeric() and column.dtype not in _NUMPY_INTEGERS:
+        return numbers(column)
+    if local and getattr(column.dtype, "time_zone", None):
+        column = column.dt.replace_time_zone(None)
+    return np.asarray(column.to_numpy())
+
+
+def code(column: Column) -> Codes:
+    dtype = column.dtype
+    if isinstance(dtype, pl.Categorical | pl.Enum):
+        return _code_categories(column)
+    if isinstance(dtype, _MADE_OF_INTEGERS) and not column.has_nulls():
+        physical = column.to_physical() if dtype.is_temporal() else column
+        chunks = physical.get_chunks() if physical.n_chunks() > 1 else [physical]
+        return code_integers([chunk.to_numpy() for chunk in chunks], column)
+    if isinstance(dtype, pl.Object):
+        raise TypeError("polars cannot compare Python objects")
+    if isinstance(dtype, pl.String) and len(column) < THRESHOLDS.sorted_texts:
+        return _code_few_texts(column.to_list())
+    if dtype.is_float():
+        column = column.fill_nan(None)
+    hashable = KeyKind(lambda keys: keys.hash().to_numpy(), take, differences)
+    return code_by_sample(column, hashable, code) or _code_by_sorting(column)
+
+
+def _null_last(codes: Any) -> tuple[Array, int]:
+    """Small integers, with the next one for null, and how many that may make."""
+    size = (codes.max() or 0) + 1
+    if codes.has_nulls():
+        codes, size = codes.cast(pl.UInt32).fill_null(size), size + 1
+    return codes.to_numpy(), size
+
+
+def _code_by_sorting(column: pl.Series) -> Codes:
+    ranks, size = _null_last(column.rank("dense"))  # They start at 1, so slot 0 stays idle.
+    examples = np.full(size, -1)
+    examples[ranks] = np.arange(len(ranks))
+    return Codes(ranks, size, (Labels(column, examples),))
+
+
+def _code_few_texts(values: list[Any]) -> Codes:
+    """A dict does this in less time than polars takes to start a query."""
+    labels = [*sorted(set(values) - {None}), None]
+    slot_of = {label: i for i, label in enumerate(labels)}
+    slots = np.fromiter(map(slot_of.__getitem__, values), np.intp, len(values))
+    return Codes(
+        slots, len(labels), (Labels(pl.Series("", labels, pl.String), range(len(labels))),)
+    )
+
+
+def _code_categories(column: pl.Series) -> Codes:
+    """Their integers are in any order, so a row is found for each and those rows are sorted."""
+    codes, size = _null_last(column.to_physical())
+    examples = np.full(size, -1)
+    for block in blocks(len(codes)):
+        examples[codes[block]] = np.arange(block.start, block.stop)
+        if size <= block.stop - block.start and examples.min() >= 0:
+            break
+    present = np.flatnonzero(examples >= 0)
+    ranked = _code_by_sorting(column[examples[present]])
+    slots = np.zeros(size, np.intp)
+    slots[present] = ranked.slots()
+    return Codes(codes, ranked.size, ranked.labels, table=slots)
+
+
+def compares_quickly(column: Column) -> bool:
+    return not isinstance(column.dtype, pl.Object)
+
+
+def differences(a: Column, b: Column) -> Array:
+    # Both `ne_missing` and `arg_true` run as queries, whose start would outlast a short column.
+    may_be_null = a.has_nulls() or b.has_nulls() or a.dtype.is_nested()
+    differs = a.ne_missing(b) if may_be_null else a != b
+    if len(differs) < THRESHOLDS.polars_kernel_rows:
+        return np.flatnonzero(differs.to_numpy())
+    return np.asarray(differs.arg_true().to_numpy(), np.intp)
+
+
+def take(column: Column, rows: Array) -> Column:
+    """Row -1 is a null."""
+    if rows.dtype.kind == "i" and len(rows) and rows.min() < 0:
+        return column.gather(
+            pl.Series("", np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32)
+        )
+    # polars' own type of index needs no search for negative positions, and no cast.
+    return column[pl.Series("", rows.astype(np.uint32, copy=False))]
+
+
+def stack(parts: Sequence[Column | int]) -> Column:
+    """The columns end to end, where an integer stands for that many nulls."""
+    like = next(part for part in parts if not isinstance(part, int))
+    return pl.concat([like.clear(part) if isinstance(part, int) else part for part in parts])
+
+
+def frame(columns: dict[Hashable, Column]) -> Any:
+    return pl.DataFrame([values.alias(name) for name, values in columns.items()])

@@ -1,0 +1,1 @@
+"""Charts and reports. Their libraries are imported on first use."""

@@ -1,0 +1,226 @@
+"""The report's findings, in sentences."""
+
+import math
+
+import numpy as np
+
+from frame_metrics._formulas.catalogue import CATALOGUE
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._reporting import words
+from frame_metrics._reporting.study import BIAS, MAE, PBIAS, WAPE, Study
+from frame_metrics._reporting.words import Glossary
+from frame_metrics._scoring.ranking import ranks
+
+# What makes a metric prefer one model to another.
+_HABITS = {
+    **dict.fromkeys(("mae", "wape", "mase", "nmae"), "rewards being close on the typical row"),
+    **dict.fromkeys(("rmse", "mse", "rmsse", "nmse", "r2"), "weighs large misses most"),
+    **dict.fromkeys(
+        ("mape", "rmspe", "mdape"), "weighs small actuals most, and favours low forecasts"
+    ),
+    **dict.fromkeys(("bias", "pbias", "me", "ae_ratio"), "lets misses on opposite sides cancel"),
+    "medae": "ignores how large the large misses are",
+    "max_error": "sees only the largest miss",
+}
+_REWARD_MEDIAN = ("mae", "wape", "mase", "nmae", "medae")
+
+
+def winner(study: Study, glossary: Glossary) -> tuple[str, str]:
+    """Which model is best, and then by how much and how surely."""
+    contest, metric = study.contest_at(()).columns, study.ranking
+    first, second = study.order[:2]
+    rank, scores = contest["rank"][:, 0], contest[metric.name][:, 0]
+    best, runner_up = (words.short(study.names[i]) for i in (first, second))
+    name = glossary.name(metric)
+    own, other = (words.score(scores[i], metric, study.options.percent) for i in (first, second))
+    if math.isnan(rank[first]):
+        return "No model can be ranked.", f"The {name} of every model is undefined."
+    if math.isnan(rank[second]):
+        return f"Only {best} can be ranked.", f"Its {name} is {own}; no other model has one."
+    if rank[second] == 1:
+        tied = words.listed([words.short(study.names[i]) for i in study.order if rank[i] == 1][:5])
+        return f"{tied} tie for best.", f"Their {name} is {own}."
+    gap = "against"
+    if metric.direction == "minimize" and 0 <= scores[first] < scores[second] < math.inf:
+        gap = f"{words.share(1 - scores[first] / scores[second])} below"
+    text = f"Its {name} is {own}, {gap} {other} for {runner_up}{', the next best' if len(rank) > 2 else ''}."
+    is_unclear = study.plan.cluster is not None and contest["verdict"][second, 0] == "unclear"
+    verdict = (
+        "is ahead, but not clearly"
+        if is_unclear
+        else "is the better model"
+        if len(rank) == 2
+        else f"is the best of {len(rank)} models"
+    )
+    return f"{best} {verdict}.", f"{text} {_test(study, second)}"
+
+
+def _test(study: Study, runner_up: int) -> str:
+    if study.plan.cluster is None:
+        return "Whether the gap could be chance was not tested."
+    contest = study.contest_at(()).columns
+    p_value = contest["p_value"][runner_up, 0]
+    if math.isnan(p_value):
+        return "Whether the gap could be chance cannot be tested on these rows in this measure."
+    finding = "could be" if contest["verdict"][runner_up, 0] == "unclear" else "is unlikely to be"
+    shown = words.p_value(p_value)
+    return (
+        f"The gap {finding} chance (p {'' if '<' in shown else '= '}{shown}), {assumption(study)}."
+    )
+
+
+def assumption(study: Study) -> str:
+    keys = study.plan.cluster or study.plan.units
+    if keys:
+        unit = " and ".join(words.short(key.name) for key in keys)
+        return f"if each {unit} is independent of the others"
+    return f"if every {'row' if study.plan.sum_to is None else 'sum'} is independent of the others"
+
+
+def disagreement(study: Study, glossary: Glossary) -> str:
+    """Empty if every metric on the page has the same winner."""
+    rivals: dict[int, list[Metric]] = {}
+    for metric in study.options.metrics:
+        # Nearly any model can be the least biased, so that is told only if it is what ranks them.
+        if metric.direction in ("minimize", "maximize"):
+            rank = ranks(metric._as_loss(study.overall(metric.name))[:, None], np.zeros(1))[0][:, 0]
+            if rank[study.best] > 1:
+                rivals.setdefault(int((rank == 1).argmax()), []).append(metric)
+    if not rivals:
+        return ""
+    leads = [
+        f"{words.short(study.names[model])} leads in {words.listed([glossary.name(m) for m in own])}"
+        for model, own in rivals.items()
+    ]
+    other = next(iter(rivals.values()))[0]
+    habits = [
+        f"{words.title(metric)} {_HABITS[metric.name]}"
+        for metric in (other, study.ranking)
+        if metric is CATALOGUE.get(metric.name) and metric.name in _HABITS
+    ]
+    text = f"The measures disagree: {'; '.join(leads)}. {', while '.join(habits) or 'They weigh misses differently'}."
+    zeros = study.overall("n_zero")[study.best] / study.overall("n")[study.best]
+    for metric in (other, study.ranking):
+        if zeros > 0.5 and metric.name in _REWARD_MEDIAN:
+            return (
+                f"{text} Here {zeros:.0%} of the actuals are zero, so {words.title(metric)} "
+                "favours forecasting nothing."
+            )
+    return text
+
+
+def typical_miss(study: Study) -> tuple[str, str]:
+    name = words.short(study.names[study.best])
+    mae, wape, bias, pbias = (study.overall(m.name)[study.best] for m in (MAE, WAPE, BIAS, PBIAS))
+    if not math.isfinite(mae):
+        return f"The typical miss of {name} is {words.number(mae)}.", ""
+    per = "" if study.plan.sum_to is None else " on each sum"
+    lead = f"{name} is off by {words.number(mae)}{per} on average."
+    percent, text = study.options.percent, ""
+    if math.isfinite(wape):
+        text = f"That is {words.score(wape, WAPE, percent)} of the average actual. "
+    if abs(bias) <= 0.02 * mae:
+        return lead, f"{text}It runs neither high nor low overall."
+    side = "high" if bias > 0 else "low"
+    total = f", or {words.score(abs(pbias), PBIAS, percent)}" if math.isfinite(pbias) else ""
+    return lead, f"{text}Overall it runs {side}, by {words.number(abs(bias))}{total}."
+
+
+def where_the_error_is(study: Study) -> tuple[str, str]:
+    level, total = study.at(study.segment_keys), study.errors.sum()
+    if level.groups.size < 2 or not total > 0:
+        return "", ""
+    worst = study.by_error[:1]
+    [label] = words.group_labels(level.groups.take(worst))
+    name = f"{words.key_names(level.groups)} = {words.short(label)}"
+    if math.isinf(total):
+        return f"The error is infinite in {name}.", ""
+    rows = level.columns[study.row_count][study.best]
+    shares = study.errors[study.by_error] / total
+    text = f"It holds {words.share(shares[0])} of the error on {words.share(rows[worst[0]] / rows.sum())} of the rows."
+    if (half := int(shares.cumsum().searchsorted(0.5 - 1e-9)) + 1) > 1:
+        text += f" Half of the error is in {half:,} of the {len(shares):,} segments."
+    return f"The most error is in {name}.", text
+
+
+def wins(study: Study) -> str:
+    rank = study.contest_at(study.by).columns["rank"]
+    is_ranked = ~np.isnan(rank).all(axis=0)
+    counts = [f"{words.short(study.names[i])} in {np.sum(rank[i] == 1):,}" for i in study.order[:5]]
+    text = (
+        f"By {words.title(study.ranking)}, of {is_ranked.sum():,} segments, the best or tied for "
+        f"best is {words.listed(counts)}."
+    )
+    if not is_ranked.all():
+        text += f" In {np.sum(~is_ranked):,} more, no model has a score."
+    return text
+
+
+def left_out(study: Study) -> list[str]:
+    """A sentence that holds for every model is said once."""
+    by_model = [_left_out_of(study, model) for model in study.order]
+    shared = [sentence for sentence in by_model[0] if all(sentence in own for own in by_model)]
+    named = [
+        f"{words.short(study.names[model])}: {sentence}"
+        for model, own in zip(study.order, by_model, strict=True)
+        for sentence in own
+        if sentence not in shared
+    ]
+    return shared + named or ["Every score uses every row."]
+
+
+def _left_out_of(study: Study, model: int) -> list[str]:
+    def count(name: str) -> int:
+        return int(study.overall(name)[model]) if name in study.at(()).columns else 0
+
+    options, sentences = study.options, []
+    n, missing, unpaired, zeros, unscaled = map(
+        count, ("n", "n_missing", "n_unpaired", "n_zero", "n_unscaled")
+    )
+    unit, rows = (
+        "rows" if options.sum_to is None else "sums",
+        count(study.row_count) + missing + unpaired,
+    )
+    if missing:
+        parts = ["actual", "prediction"]
+        parts += [
+            word
+            for word, given in (("weight", options.weights), ("price", options.price))
+            if given is not None
+        ]
+        effect = "Every score leaves out"
+        if options.missing == "propagate":
+            effect = "Scores are undefined wherever they would include"
+        whose = " for some model" if options.missing == "common" else ""
+        sentences.append(
+            f"{effect} {missing:,} of {rows:,} rows whose {', '.join(parts[:-1])} or {parts[-1]} "
+            f"is missing{whose}."
+        )
+    if unpaired:
+        cause = "that another model did not predict" if n else "as they are too few to rank it on"
+        sentences.append(f"Every score leaves out {unpaired:,} predicted rows {cause}.")
+
+    def doing(metrics: list[Metric], verb: str) -> str:
+        return f"{words.listed([words.title(m) for m in metrics])} {verb}{'s' if len(metrics) == 1 else ''}"
+
+    if zeros and (dividing := [m for m in options.metrics if m._follows_zeros]):
+        verb, rest = {
+            "omit": ("leave", "out"),
+            "propagate": ("turn", "infinite or undefined on"),
+            "epsilon": ("divide", "by 2.2e-16 on"),
+        }[options.zeros]
+        others = "; WAPE uses them all" if CATALOGUE["wape"] in options.metrics else ""
+        sentences.append(
+            f"{doing(dividing, verb)} {rest} {zeros:,} of {n:,} {unit} whose actual is zero{others}."
+        )
+    if unscaled:
+        sentences.append(
+            f"{doing([m for m in options.metrics if m.needs_history], 'leave')} out {unscaled:,} "
+            f"of {n:,} {unit} whose series is flat, too short or absent in the history."
+        )
+    if options.average_over is not None:
+        units = [f"{count(f'{m.name}_units'):,} for {words.title(m)}" for m in options.metrics]
+        sentences.append(
+            f"Scores are averages over the units where they are defined: {words.listed(units)}."
+        )
+    return sentences

@@ -1,0 +1,222 @@
+"""Charts of a metric by segment: bars, lines and heat maps."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import altair as alt
+import numpy as np
+
+from frame_metrics._formulas.metric import TARGETS
+from frame_metrics._groups.bins import Bins
+from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.keys import Key
+from frame_metrics._reporting import words
+from frame_metrics._reporting.drawing import (
+    WIDTH,
+    Picture,
+    chart_of,
+    colour,
+    distinct,
+    one_per_model,
+    plain,
+)
+from frame_metrics._typing import Array
+
+TOP = 20
+# Up to this many numbers are taken for steps such as horizons, and more for identifiers.
+MOST_STEPS = 60
+_MOST_LINES = 8
+
+
+def has_order(groups: Cells, key: Key) -> bool:
+    column = groups.keys[key]
+    if isinstance(key.spec, Bins) or groups.host.is_ordered_category(column):
+        return True
+    kind = groups.host.typed(column).kind
+    if kind == "numbers":
+        return groups.parents((key,))[0].size <= MOST_STEPS
+    return kind in ("dates", "zoned times", "durations") or is_dated(groups, key)
+
+
+def is_dated(groups: Cells, key: Key) -> bool:
+    try:
+        return groups.host.time_kind("by", key.name, groups.keys[key]) != "numbers"
+    except TypeError:
+        return False
+
+
+def bars(picture: Picture, top: int | None) -> Any:
+    groups = picture.level.groups
+    keeps_order = all(has_order(groups, key) for key in groups.keys)
+    most = top or (MOST_STEPS if keeps_order else TOP)
+    shown = np.argsort(-picture.badness(), kind="stable")[:most]
+    if keeps_order:
+        shown.sort()
+    labels, notes = picture.labels(shown), [picture.interval_note]
+    if groups.size > most:
+        notes.append(
+            f"The {most} worst of {groups.size:,} segments; {groups.size - most:,} are left out."
+        )
+    records = picture.records(shown, segment=labels)
+    for record in records:
+        ends = [record["value"], record.get("high", 0), 0]
+        record["end"] = max(end for end in ends if math.isfinite(end))
+        if math.isfinite(record.get("high", math.nan)):  # A lone number would seem to be the end.
+            record["text"] += f" ({picture.show(record['low'])} to {picture.show(record['high'])})"
+    models = list(picture.models)
+    base = chart_of(records).encode(
+        y=alt.Y(
+            "segment:N", scale=alt.Scale(domain=labels), title=None, axis=alt.Axis(labelLimit=130)
+        ),
+        yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models)),
+        tooltip=picture.tooltip("segment:N"),
+    )
+    x = alt.X("value:Q", title=picture.title, axis=alt.Axis(format=picture.format, tickCount=5))
+    layers = [
+        base.mark_bar().encode(x, colour("model", models)),
+        base.mark_text(align="left", dx=4, fontSize=10).encode(x="end:Q", text="text:N"),
+    ]
+    if picture.ci:
+        layers.append(base.mark_rule(color="#1a202c").encode(x="low:Q", x2="high:Q"))
+    height = max(len(shown), 1) * (8 + 13 * len(models))
+    return alt.layer(*layers).properties(title=picture.heading(*notes), width=WIDTH, height=height)
+
+
+def _axis_of(picture: Picture, key: Key, centres: Array | None) -> tuple[Any, list[Any]]:
+    """The horizontal axis, and each group's place on it, or None."""
+    groups, title = picture.level.groups, plain(key.name)
+    host, column = groups.host, groups.keys[key]
+    if is_dated(groups, key):
+        times = host.times(column, local=True).astype("M8[ms]")
+        places = _or_none(times.view(np.int64), ~np.isnat(times))
+        # As UTC, the axis shows the data's own clock wherever the chart is opened.
+        return alt.X(
+            "time:T", scale=alt.Scale(type="utc"), title=title, axis=alt.Axis(tickCount=5)
+        ), places
+    if centres is not None or host.is_numeric(column):
+        numbers = host.numbers(column) if centres is None else centres
+        places = _or_none(numbers, np.isfinite(numbers))
+        return alt.X("time:Q", scale=alt.Scale(zero=False), title=title), places
+    if not has_order(groups, key):
+        raise ValueError(
+            f"kind='line' runs along the first key, and {key.name!r} has no order. Pass dates, "
+            "numbers, durations, fm.bins or ordered categories first."
+        )
+    steps, step = groups.parents((key,))
+    labels = distinct(words.group_labels(steps))
+    is_known = host.typed(steps.keys[key]).is_known
+    domain = [label for label, known in zip(labels, is_known, strict=True) if known]
+    x = alt.X(
+        "time:O", scale=alt.Scale(domain=domain), title=title, axis=alt.Axis(labelOverlap=True)
+    )
+    return x, [labels[i] if is_known[i] else None for i in step.group]
+
+
+def _or_none(values: Array, is_known: Array) -> list[Any]:
+    return [v if known else None for v, known in zip(values.tolist(), is_known, strict=True)]
+
+
+def line(picture: Picture, key: Key, *notes: str, centres: Array | None = None) -> Any:
+    """Along `key`, with a line for each value of any other. `centres` places bins of numbers."""
+    groups = picture.level.groups
+    x, places = _axis_of(picture, key, centres)
+    is_shown = np.array([place is not None for place in places], bool)
+    notes += (picture.interval_note, "" if is_shown.all() else "Rows with no time are left out.")
+    fields: dict[str, list[Any]] = {"time": places}
+    colours = colour("model", picture.models)
+    if others := tuple(other for other in groups.keys if other is not key):
+        lines, of_group = groups.parents(others)
+        largest = np.sort(
+            np.argsort(-of_group.add(picture.level.columns["n"].max(axis=0)))[:_MOST_LINES]
+        )
+        names = dict(zip(largest, distinct(words.group_labels(lines.take(largest))), strict=True))
+        is_shown &= np.isin(of_group.group, largest)
+        fields["line"] = [names.get(i) for i in of_group.group]
+        colours = colour("line", list(names.values()), plain(words.key_names(lines)))
+        if lines.size > _MOST_LINES:
+            notes += (f"The {_MOST_LINES} largest of {lines.size:,} segments.",)
+    shown = np.flatnonzero(is_shown)
+    fields = {name: [values[i] for i in shown] for name, values in fields.items()}
+    records = picture.records(shown, segment=picture.labels(shown), **fields)
+    if not all(math.isfinite(record["value"]) for record in records):
+        notes += ("A gap is an undefined or infinite score.",)
+    base = chart_of(records).encode(x, colours)
+    y = alt.Y("value:Q", title=picture.title, axis=alt.Axis(format=picture.format))
+    chart = base.mark_line(point=len(shown) <= MOST_STEPS).encode(
+        y, tooltip=picture.tooltip("segment:N")
+    )
+    if picture.ci:
+        chart = base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q") + chart
+    chart = chart.properties(width=WIDTH, height=200)
+    return (one_per_model(chart, picture.models) if others else chart).properties(
+        title=picture.heading(*notes)
+    )
+
+
+def heatmap(picture: Picture, top: int | None) -> Any:
+    groups, badness = picture.level.groups, picture.badness()
+    keep = np.ones(groups.size, bool)
+    axes = []
+    for key in groups.keys:
+        values, of_group = groups.parents((key,))
+        worst = of_group.largest(np.where(keep, badness, -np.inf))
+        most = top or (MOST_STEPS if has_order(groups, key) else TOP)
+        chosen = np.intersect1d(np.argsort(-worst, kind="stable")[:most], of_group.group[keep])
+        keep &= np.isin(of_group.group, chosen)
+        labels = dict(zip(chosen, distinct(words.group_labels(values.take(chosen))), strict=True))
+        axes.append(
+            (plain(key.name), list(labels.values()), [labels.get(i) for i in of_group.group])
+        )
+    shown = np.flatnonzero(keep)
+    (row_title, down, rows), (column_title, across, columns) = axes
+    picture = replace(picture, ci=None)
+    records = picture.records(
+        shown, row=[rows[i] for i in shown], column=[columns[i] for i in shown]
+    )
+    is_crowded = max(map(len, across), default=0) * len(across) >= 45
+    base = chart_of(records).encode(
+        alt.Y(
+            "row:N", scale=alt.Scale(domain=down), title=row_title, axis=alt.Axis(labelLimit=110)
+        ),
+        alt.X(
+            "column:N",
+            scale=alt.Scale(domain=across),
+            title=column_title,
+            axis=alt.Axis(labelAngle=-45 if is_crowded else 0, labelOverlap=True),
+        ),
+        tooltip=picture.tooltip("row:N", "column:N"),
+    )
+    notes = []
+    if len(shown) < groups.size:
+        notes.append(
+            f"The worst rows and columns; {groups.size - len(shown):,} of {groups.size:,} segments are left out."
+        )
+    if len(shown) < len(down) * len(across):
+        notes.append("A grey cell has no rows.")
+    texts = base.mark_text(fontSize=10).encode(text="text:N")
+    if len(across) > 7:
+        texts = texts.encode(text=alt.value("?")).transform_filter("!isValid(datum.value)")
+        if not all(math.isfinite(record["value"]) for record in records):
+            notes.append("? is an undefined or infinite score.")
+    legend = alt.Legend(orient="bottom", format=picture.format)
+    fill = alt.Color("value:Q", title=picture.title, scale=_shades(picture, records), legend=legend)
+    layers = (base.mark_rect(stroke="white").encode(fill) + texts).properties(
+        width=WIDTH, height=22 * max(len(down), 1), view=alt.ViewBackground(fill="#c3cad4")
+    )
+    return one_per_model(layers, picture.models).properties(title=picture.heading(*notes))
+
+
+def _shades(picture: Picture, records: list[dict[str, Any]]) -> Any:
+    """The better a score, the paler it is."""
+    metric = picture.metric
+    if metric.direction not in TARGETS:
+        return alt.Scale(scheme="lightorange", reverse=metric.direction == "maximize")
+    target = TARGETS[metric.direction] * metric._factor(picture.percent)
+    misses = [abs(record["value"] - target) for record in records if math.isfinite(record["value"])]
+    reach = max(misses, default=0) or 1
+    return alt.Scale(
+        domain=[target - reach, target, target + reach],
+        range=["#5b9bd5", "#ffffff", "#f08a4b"],
+        interpolate="rgb",
+    )

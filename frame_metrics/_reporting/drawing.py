@@ -1,0 +1,135 @@
+"""What the charts share. Fields have fixed names, as Vega-Lite reads `.` and `[` in one."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from textwrap import wrap
+from typing import Any
+
+import altair as alt
+import numpy as np
+
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._reporting import words
+from frame_metrics._scoring.scores import LevelScores
+from frame_metrics._typing import Array
+
+# With its axes, a chart is then about as wide as a phone.
+WIDTH = 290
+_COLOURS = ["#3b82c4", "#ed8936", "#48a878", "#9f7aea", "#d9679f", "#8a97a8"]
+# Vega takes these for properties of its own objects.
+_RESERVED = re.compile(
+    r"constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|__\w+__"
+)
+
+
+def plain(text: object, most: int = 40) -> str:
+    """Vega-Lite pastes titles and sort orders into expressions, which a backslash would break."""
+    shown = words.short(text, most).replace("\\", "\N{REVERSE SOLIDUS OPERATOR}")
+    return f"{shown}\N{ZERO WIDTH SPACE}" if _RESERVED.fullmatch(shown) else shown
+
+
+def distinct(texts: Iterable[object]) -> list[str]:
+    """Labels that read alike are numbered, to stay apart."""
+    seen: Counter[str] = Counter()
+    labels = []
+    for text in map(plain, texts):
+        seen[text] += 1
+        labels.append(text if seen[text] == 1 else f"{text} ({seen[text]})")
+    return labels
+
+
+def chart_of(records: Sequence[dict[str, Any]]) -> Any:
+    def finite(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    # A plain dict spares Altair from validating each record.
+    return alt.Chart({"values": [{k: finite(v) for k, v in row.items()} for row in records]})
+
+
+def heading(text: str, *notes: str) -> Any:
+    subtitle = [line for note in notes for line in wrap(note, 62)]
+    return alt.Title(
+        wrap(text, 48), subtitle=subtitle or alt.Undefined, anchor="start", offset=10,
+        subtitleColor="#4a5568", subtitleFontSize=11,
+    )  # fmt: skip
+
+
+def colour(field: str, names: Sequence[str], title: str | None = None) -> Any:
+    palette: Any = {"range": _COLOURS} if len(names) <= len(_COLOURS) else {"scheme": "tableau20"}
+    legend = alt.Legend(orient="bottom", title=title, columns=3, labelLimit=90, symbolOpacity=1)
+    scale = alt.Scale(domain=list(names), **palette)
+    return alt.Color(f"{field}:N", scale=scale, legend=legend if len(names) > 1 else None)
+
+
+def one_per_model(chart: Any, models: Sequence[str]) -> Any:
+    if len(models) == 1:
+        return chart
+    header = alt.Header(labelFontSize=12, labelFontWeight="bold")
+    return chart.facet(
+        alt.Facet("model:N", title=None, sort=list(models), header=header), columns=1
+    )
+
+
+def number_format(metric: Metric, percent: bool) -> str:
+    return ".3~p" if metric.unit == "ratio" and not percent else ",.4~g"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One metric of one level, to draw."""
+
+    level: LevelScores
+    metric: Metric
+    models: Sequence[str]
+    percent: bool
+    ci: float | None
+
+    @property
+    def title(self) -> str:
+        return plain(words.title(self.metric))
+
+    @property
+    def format(self) -> str:
+        return number_format(self.metric, self.percent)
+
+    @property
+    def interval_note(self) -> str:
+        return f"With {100 * self.ci:.4g}% confidence intervals." if self.ci else ""
+
+    def heading(self, *notes: str) -> Any:
+        keys = " and ".join(plain(key.name) for key in self.level.groups.keys)
+        return heading(f"{self.title} by {keys}" if keys else self.title, *notes)
+
+    def show(self, value: float) -> str:
+        return words.score(value, self.metric, self.percent)
+
+    def badness(self) -> Array:
+        """Each group's worst score, higher being worse; -inf if undefined."""
+        values = self.level.columns[self.metric.name]
+        loss = self.metric._as_loss(values / self.metric._factor(self.percent))
+        return np.asarray(np.fmax.reduce(loss, axis=0, initial=-np.inf))
+
+    def labels(self, groups: Array) -> list[str]:
+        return distinct(words.group_labels(self.level.groups.take(groups)))
+
+    def records(self, groups: Array, **fields: Sequence[Any]) -> list[dict[str, Any]]:
+        """One for each of these groups and each model. `fields` have a value for each group."""
+        name = self.metric.name
+        columns = {"value": name, "n": "n"}
+        if self.ci:
+            columns |= {"low": f"{name}_low", "high": f"{name}_high"}
+        numbers = {field: self.level.columns[c][:, groups].tolist() for field, c in columns.items()}
+        return [
+            {field: values[i] for field, values in fields.items()}
+            | {field: values[j][i] for field, values in numbers.items()}
+            | {"model": model, "text": self.show(numbers["value"][j][i])}
+            for i in range(len(groups))
+            for j, model in enumerate(self.models)
+        ]
+
+    def tooltip(self, *fields: str) -> list[Any]:
+        score = alt.Tooltip("text:N", title="score")
+        return [*fields, "model:N", score, alt.Tooltip("n:Q", format=",")]

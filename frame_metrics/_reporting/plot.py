@@ -1,0 +1,82 @@
+"""`plot`: one chart."""
+
+from typing import Any, Literal, get_args
+
+from frame_metrics._checks import check_choice, check_count, check_installed
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._history.history import History
+from frame_metrics._hosts.opening import open_frame
+from frame_metrics._scoring.evaluation import evaluate
+from frame_metrics._scoring.forecasts import point_forecasts
+from frame_metrics._scoring.options import Options, find_metric
+from frame_metrics._scoring.plan import make_plan
+from frame_metrics._scoring.run import open_rows
+from frame_metrics._typing import AnyFrame, KeySpec, Missing, ModelSpec, ValueSpec, Zeros
+
+Kind = Literal["auto", "bars", "line", "heatmap", "calibration", "actual", "size"]
+
+
+def plot(
+    frame: AnyFrame,
+    actual: ValueSpec,
+    predicted: ModelSpec,
+    by: KeySpec = None,
+    *,
+    kind: Kind = "auto",
+    metric: str | Metric = "mae",
+    top: int | None = None,
+    weights: ValueSpec = None,
+    price: ValueSpec = None,
+    zeros: Zeros = "omit",
+    zero_tol: float = 0.0,
+    missing: Missing = "omit",
+    percent: bool = False,
+    sum_to: KeySpec = None,
+    average_over: KeySpec = None,
+    history: History | None = None,
+    ci: float | None = None,
+    cluster: KeySpec = None,
+) -> Any:
+    """Chart a metric by segment, as an Altair chart that holds only aggregated data.
+
+    It needs the extra `report`. The other options are those of `regr_eval`.
+
+    Args:
+        frame: Any frame that `regr_eval` takes.
+        actual: The actual values.
+        predicted: One model's predictions, or several models'.
+        by: The keys to group by.
+        kind: `"bars"` has the worst segment first, unless the keys have an order. `"line"` runs
+            along a key, and a second key colours its lines. `"heatmap"` crosses two keys.
+            `"auto"` draws a line for dates, a heat map for two keys, and otherwise bars. Without
+            `by`: `"calibration"` draws the mean actual against the mean prediction in bins of the
+            prediction, `"actual"` draws where the rows fall, and `"size"` draws the metric and
+            MAPE against the size of the actual.
+        metric: What to chart.
+        top: The most segments to draw. The subtitle says how many are left out. Default: 20, or
+            60 for keys that have an order.
+    """
+    check_installed("report")
+    from frame_metrics._reporting import drawing, pictures, row_charts
+
+    check_choice("kind", kind, get_args(Kind))
+    chosen, opened = find_metric("metric", metric), open_frame(frame)
+    options = Options(
+        actual=actual, metrics=(chosen,), by=by, weights=weights, price=price, zeros=zeros,
+        zero_tol=zero_tol, missing=missing, percent=percent, sum_to=sum_to,
+        average_over=average_over, history=history, ci=ci, cluster=cluster,
+    )  # fmt: skip
+    is_of_rows = kind in ("calibration", "actual", "size")
+    for name in ("by", "sum_to", "average_over", "history", "ci"):
+        if is_of_rows and getattr(options, name) is not None:
+            raise ValueError(f"kind={kind!r} bins all the rows together, so it takes no {name}.")
+    plan = make_plan(opened, options, point_forecasts(opened, predicted))
+    if not is_of_rows:
+        return pictures.by_segment(plan, kind, None if top is None else check_count("top", top))
+    if any(plan.refusals):
+        evaluate(plan)
+    models = dict(zip(drawing.distinct(plan.forecasts.names), plan.models, strict=True))
+    charts = row_charts.RowCharts(open_rows(plan), models, plan.actual_name, options)
+    if kind == "size":
+        return charts.by_size(chosen)
+    return charts.calibration() if kind == "calibration" else charts.against_actual()

@@ -1,0 +1,210 @@
+"""How much each row or cluster moves a score, from sums of powers that every engine can merge.
+
+A score is a function of sums. Its gradient turns each row, or cluster, into one influence value
+(the delta method), and the moments of those give the standard error.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache, reduce
+from itertools import combinations_with_replacement
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from frame_metrics._formulas import statistics as stat
+from frame_metrics._formulas.binding import Score
+from frame_metrics._formulas.gradient import denominator, gradient, magnitude, row_share
+from frame_metrics._formulas.statistics import Centre, Count, Moment, Statistic, Sum
+from frame_metrics._formulas.terms import TRUE, ZERO, Term, add_up, all_of, number, where
+from frame_metrics._scoring.plan import Plan
+from frame_metrics._scoring.run import Level, Sample, measure_with_clusters, measure_within
+from frame_metrics._typing import Array
+
+FEWEST_UNITS = 5
+# An interval needs a tenth of its units to be effective, but no more than this many.
+_ENOUGH_EFFECTIVE_UNITS = 20
+# Expanded powers cancel. What is left below this share of their magnitude is rounding error.
+_NOISE = 1e-12
+
+
+class Leverage(NamedTuple):
+    """A heavy unit pulls the score towards itself, which hides its own residual."""
+
+    # NaN where they are too few.
+    units: Array
+    # What unbiases the variance, and the degrees of freedom: n / (n - 1) and n - 1 for equal units.
+    factor: Array
+    freedom: Array
+
+
+class Spread:
+    """Reads the influence of one level's rows or clusters, with more passes where it must."""
+
+    def __init__(self, plan: Plan, sample: Sample, level: Level) -> None:
+        self._plan, self._sample = plan, replace(sample, levels=[level.keys])
+        self.cells, self._clusters = level.cells, level.clusters
+        if level.clusters is not None:
+            self._membership = level.clusters.parents(level.keys)[1]
+        self._centres: dict[Centre, Term] = {}
+        self._leverages: dict[tuple[Term, Term], Leverage] = {}
+
+    def lookup(self, values: Array) -> Term:
+        """The term that gives each row its group's value."""
+        return self._sample.rows.lookup(self.cells, values)
+
+    def on_rows(self, term: Term) -> Term:
+        """Each row's influence on its group's value of the term."""
+        return add_up(
+            self.lookup(self.cells[slope]) * row_share(self._as_sum(statistic))
+            for statistic, slope in gradient(term).items()
+        )
+
+    def _as_sum(self, statistic: Statistic) -> Statistic:
+        if not isinstance(statistic, Moment):
+            return statistic
+        for centre in statistic.centres:
+            if centre not in self._centres:
+                self._centres[centre] = self.lookup(self.cells[centre])
+        return statistic.as_sum(self._centres.__getitem__)
+
+    def as_one_sum(self, term: Term) -> Term:
+        """A sum on which each row has the influence that it has on the term."""
+        return stat.sum_of(self.on_rows(term), TRUE)
+
+    def require(self, formulas: Iterable[Term]) -> None:
+        """Measure the statistics that are not there yet, in one pass."""
+        absent = [s for s in stat.statistics_in(formulas) if s not in self.cells.statistics]
+        if absent:
+            [level] = measure_with_clusters(self._plan, self._sample, absent)
+            self.cells.absorb(level.cells)
+            if self._clusters is not None and level.clusters is not None:
+                self._clusters.absorb(level.clusters)
+
+    def require_by_group(self, formulas: Sequence[Term]) -> None:
+        """The same for statistics that no cluster needs."""
+        if absent := [s for s in stat.statistics_in(formulas) if s not in self.cells.statistics]:
+            self.cells.absorb(measure_within(self._sample, [()], absent)[0][0])
+
+    def _power_sum(self, term: Term, power: int) -> tuple[Array, Array]:
+        """The sum of influence ** power in each group, and the rounding error in it."""
+        cells, clusters = self.cells, self._clusters
+        if clusters is None:
+            parts = [cells[factor * statistic] for factor, statistic in _expansion(term, power)]
+            zeros = np.zeros(cells.size)
+            return sum(parts, zeros), _NOISE * sum(map(np.abs, parts), zeros)
+        of_group = self._membership
+        parts = [of_group.for_each_part(cells[k]) * clusters[s] for s, k in gradient(term).items()]
+        zeros = np.zeros(clusters.size)
+        influence, noise = sum(parts, zeros), _NOISE * sum(map(np.abs, parts), zeros)
+        return of_group.add(_power(influence, power)), of_group.add(_power(noise, power))
+
+    def central_sums(self, term: Term, units: Array, highest: int) -> list[Array]:
+        """Sums of powers from 2 up, about the mean influence. Rounding error is set to 0."""
+        raw, noise = zip(*(self._power_sum(term, k) for k in range(1, highest + 1)), strict=True)
+        by_power, shift = (units, *raw), -raw[0] / units
+        sums = []
+        for power in range(2, highest + 1):
+            parts = (
+                math.comb(power, k) * by_power[k] * shift ** (power - k) for k in range(power + 1)
+            )
+            total = np.sum(list(parts), axis=0)
+            sums.append(np.where(np.abs(total) <= noise[power - 1], 0.0, total))
+        return sums
+
+    def _addends(self, score: Score) -> list[Sum]:
+        """The sums in the score that a few large values could fill."""
+        slopes = gradient(score.value)
+        statistics = (s for s in slopes if not isinstance(s, Moment) or s.is_square)
+        return [s for s in map(self._as_sum, statistics) if isinstance(s, Sum)]
+
+    def needed_for_support(self, score: Score) -> list[Term]:
+        return [t for addend in self._addends(score) for t in _concentration(self._plan, addend)]
+
+    def effective_units(self, score: Score) -> Array:
+        """How many equal rows or clusters would share the score's sums as evenly as these (Kish).
+
+        NaN where every addend is 0.
+        """
+        fewest = np.full(self.cells.size, np.nan)
+        for addend in self._addends(score):
+            if self._clusters is None:
+                sizes, squares = (self.cells[s] for s in _concentration(self._plan, addend))
+            else:
+                by_cluster = abs(self._clusters[addend])
+                sizes, squares = map(self._membership.add, (by_cluster, by_cluster**2))
+            fewest = np.fmin(fewest, sizes**2 / squares)
+        return fewest
+
+    def is_supported(self, score: Score) -> Array:
+        """Where a few units hold most of a score, larger ones are likely to be out of sight."""
+        needed = (self.leverage(score).units / 10).clip(FEWEST_UNITS, _ENOUGH_EFFECTIVE_UNITS)
+        return ~np.asarray(self.effective_units(score) < needed - 1e-9)
+
+    def leverage(self, score: Score) -> Leverage:
+        base = denominator(score)
+        if (base, score.size) not in self._leverages:
+            if self._clusters is None:
+                units = self.cells[score.size]
+            else:
+                units = self._membership.add(self._clusters[score.size] > 0)
+            units = np.where(units >= FEWEST_UNITS, units, np.nan)
+            total, squares, cubes = (self._power_sum(base, power)[0] for power in (1, 2, 3))
+            squares, cubes = squares / total**2, cubes / total**3
+            factor = np.fmax(squares / (squares - 2 * cubes + squares**2), units / (units - 1))
+            factor[np.isnan(units)] = np.nan
+            freedom = np.fmax(squares**3 / cubes**2 - 1, 1).clip(max=units - 1)
+            self._leverages[base, score.size] = Leverage(units, factor, freedom)
+        return self._leverages[base, score.size]
+
+
+def needed_for(plan: Plan, term: Term, highest: int) -> list[Term]:
+    """The statistics behind the term's sums of powers. A cluster's own statistics are enough."""
+    powers = range(2, highest + 1) if not plan.cluster else ()
+    return [term, *(statistic for power in powers for _, statistic in _expansion(term, power))]
+
+
+def needed_for_leverage(plan: Plan, score: Score) -> list[Term]:
+    return [score.size, *needed_for(plan, denominator(score), 3)]
+
+
+def needed_with_score(plan: Plan, score: Score) -> list[Term]:
+    """What any interval or test of the score needs, and can be measured in the same pass."""
+    sums = (s for s in gradient(score.value) if isinstance(s, Sum))
+    return [*needed_for_leverage(plan, score), *(t for s in sums for t in _concentration(plan, s))]
+
+
+def _concentration(plan: Plan, addend: Sum) -> list[Term]:
+    if plan.cluster:
+        return [addend]
+    return [stat.sum_of(magnitude(addend.values), addend.scope), _product([addend, addend])]
+
+
+def _power(values: Array, power: int) -> Array:
+    return reduce(mul, [values] * power)  # NumPy's own is slow beyond squares.
+
+
+@lru_cache(maxsize=4096)
+def _expansion(term: Term, power: int) -> list[tuple[Term, Term]]:
+    """The sum of influence ** power over rows, as pairs of a coefficient and a statistic."""
+    slopes = gradient(term)
+    pairs = []
+    for chosen in combinations_with_replacement(slopes, power):
+        ways = math.factorial(power) / math.prod(map(math.factorial, Counter(chosen).values()))
+        pairs.append((reduce(mul, (slopes[s] for s in chosen), number(ways)), _product(chosen)))
+    return pairs
+
+
+def _product(statistics: Sequence[Statistic]) -> Term:
+    """The sum over rows of the product of what they add to each statistic."""
+    # In a fixed order, so that a difference and its reverse share their products.
+    ordered = sorted(statistics, key=id)
+    scope = all_of(s.scope for s in ordered)
+    flag = all_of(s.flag for s in ordered if isinstance(s, Count))
+    factors = [s.values for s in ordered if isinstance(s, Sum)]
+    if not factors:
+        return stat.count(flag, scope)
+    return stat.sum_of(where(flag, reduce(mul, factors), ZERO), scope)

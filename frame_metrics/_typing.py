@@ -1,0 +1,82 @@
+"""Type aliases, and the decorators that tell type checkers which frame a call returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
+
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+Array: TypeAlias = NDArray[Any]
+# A host's own one-dimensional array. Outside the hosts it is only sliced and measured.
+Column: TypeAlias = Any
+TimeKind: TypeAlias = Literal["numbers", "dates", "zoned times"]
+
+Zeros: TypeAlias = Literal["omit", "propagate", "epsilon", "raise"]
+Missing: TypeAlias = Literal["omit", "common", "propagate", "raise"]
+Layout: TypeAlias = Literal["wide", "long"]
+Holes: TypeAlias = Literal["raise", "zero", "ignore"]
+# A column's label, an expression, a Series or an array.
+ValueSpec: TypeAlias = Any
+# One model's values, or several: a list, an Index of labels, a selector, or a dict by name.
+ModelSpec: TypeAlias = Any
+# One key or a list of them: a value, `fm.bins`, or what the frame's own library groups by.
+KeySpec: TypeAlias = Any
+Totals: TypeAlias = bool | list[KeySpec]
+
+P = ParamSpec("P")
+
+
+# These are told by their attributes, as their libraries may not be installed.
+class DaskFrame(Protocol):
+    @property
+    def npartitions(self) -> Any: ...
+
+
+class DuckDBRelation(Protocol):
+    def sql_query(self) -> str: ...
+
+
+class SparkFrame(Protocol):
+    @property
+    def sparkSession(self) -> Any: ...  # noqa: N802
+
+
+RemoteFrame: TypeAlias = DaskFrame | DuckDBRelation | SparkFrame
+LocalFrame: TypeAlias = "pd.DataFrame | pl.DataFrame | pl.LazyFrame"
+AnyFrame: TypeAlias = "LocalFrame | RemoteFrame"
+LocalFrameT = TypeVar("LocalFrameT", "pl.DataFrame", "pl.LazyFrame", "pd.DataFrame")
+
+
+class TableCall(Protocol[P]):
+    """A call that returns the caller's kind of frame, or pandas for a remote one."""
+
+    @overload
+    def __call__(self, frame: pl.DataFrame, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
+    @overload
+    def __call__(self, frame: pl.LazyFrame, *args: P.args, **kwargs: P.kwargs) -> pl.LazyFrame: ...
+    @overload
+    def __call__(
+        self, frame: pd.DataFrame | RemoteFrame, *args: P.args, **kwargs: P.kwargs
+    ) -> pd.DataFrame: ...
+
+
+def returns_table(call: Callable[Concatenate[AnyFrame, P], Any]) -> TableCall[P]:
+    """Stands for three overloads of a long signature, and changes nothing at run time."""
+    unchanged: Any = call
+    typed: TableCall[P] = unchanged
+    return typed
