@@ -17,6 +17,7 @@ import numpy as np
 EXTRAS = {
     "stats": {"scipy": "1.13"},
     "report": {"scipy": "1.13", "altair": "6", "vl-convert-python": "1.9", "xlsxwriter": "3.2"},
+    "fast": {"llvmlite": "0.45"},
     "duckdb": {"duckdb": "2", "pyarrow": "18"},
     "dask": {"dask": "2026.1", "pyarrow": "18"},
     "spark": {"pyspark": "4", "pyarrow": "18"},

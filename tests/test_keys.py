@@ -72,7 +72,7 @@ if find_spec("pyarrow"):
 
 @pytest.fixture(autouse=True)
 def small_blocks():
-    with thresholds(block_rows=3000, threaded_rows=3000, piece_rows=3000):
+    with thresholds(block_rows=3000, part_rows=1500, piece_rows=3000):
         yield
 
 

@@ -95,7 +95,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         rows = [row for row in sorted(rows, key=lambda row: str(row[:2])) for _ in range(3)]
     weighted = data.draw(st.booleans())
     with thresholds(
-        block_rows=block, threaded_rows=4, threaded_range_rows=0, longest_sum=2, probe_rows=2,
+        block_rows=block, part_rows=2, range_part_rows=1, longest_sum=2, probe_rows=2,
         shortest_run=1, sample_rows=1, piece_rows=1, sorted_texts=0, polars_kernel_rows=4,
     ):  # fmt: skip
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}

@@ -1,12 +1,16 @@
 """The one place where an engine is chosen. Set the logger `frame_metrics` to DEBUG to see why."""
 
 import logging
+import os
+from functools import cache
 
 import polars as pl
 
+from frame_metrics._checks import lacking
+from frame_metrics._engines import numpy_loop
 from frame_metrics._engines.memory import MemoryEngine, Store
-from frame_metrics._engines.numpy_loop import accumulate
 from frame_metrics._engines.protocol import Engine
+from frame_metrics._groups.grouping import code_by_host
 from frame_metrics._groups.thresholds import THRESHOLDS
 
 _log = logging.getLogger("frame_metrics")
@@ -23,7 +27,32 @@ def _choose(store: Store | None, query: Engine | None) -> tuple[Engine, str]:
     if store is None:
         assert query is not None
         return query, "the rows are not in memory"
+    if store.size < THRESHOLDS.compiled_rows:
+        obstacle: str | None = "the rows are few"
+    elif os.environ.get("FRAME_METRICS_COMPILE") == "0":
+        obstacle = "FRAME_METRICS_COMPILE is 0"
+    else:
+        obstacle = _obstacle_to_compiling()
+    if obstacle is None:
+        from frame_metrics._engines.compiled import keys, loop
+
+        return MemoryEngine(
+            "compiled", store, keys.code, loop.accumulate
+        ), "the rows are many and in memory"
     is_large = store.size >= THRESHOLDS.query_rows
     if query is not None and is_large and pl.thread_pool_size() >= THRESHOLDS.query_threads:
-        return query, "the frame is large, and polars has more threads than NumPy can use"
-    return MemoryEngine("numpy", store, accumulate), "the rows are in memory"
+        return query, f"{obstacle}, and polars has more threads than NumPy can use"
+    return MemoryEngine("numpy", store, code_by_host, numpy_loop.accumulate), obstacle
+
+
+@cache
+def _obstacle_to_compiling() -> str | None:
+    if needs := lacking("fast"):
+        return f"the extra `fast` needs {needs[0]}"
+    try:
+        from frame_metrics._engines.compiled.jit import check_runs
+
+        check_runs()
+    except (ImportError, OSError) as error:
+        return f"llvmlite cannot run here ({error})"
+    return None

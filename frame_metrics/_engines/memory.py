@@ -15,7 +15,7 @@ from frame_metrics._formulas.statistics import ROWS, Statistic
 from frame_metrics._formulas.terms import Term, number
 from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.columns import Codes, Host, Labels, microseconds
-from frame_metrics._groups.grouping import Grouping, code_key, combine
+from frame_metrics._groups.grouping import Coder, Grouping, code_by_host, code_key, combine
 from frame_metrics._groups.integers import code_integers
 from frame_metrics._groups.keys import Field, Key, Keys
 from frame_metrics._groups.threads import blocks, in_parts
@@ -40,20 +40,20 @@ class Store:
         self._coded: dict[Key, Grouping] = {}
         self._groupings: dict[Keys, Grouping] = {}
 
-    def grouping(self, query: Query) -> Grouping:
+    def grouping(self, query: Query, code: Coder = code_by_host) -> Grouping:
         if query.keys not in self._groupings:
-            coded = [self._code(key, query) for key in query.keys]
+            coded = [self._code(key, query, code) for key in query.keys]
             self._groupings[query.keys] = combine(coded, self.size)
         return self._groupings[query.keys]
 
-    def _code(self, key: Key, query: Query) -> Grouping:
+    def _code(self, key: Key, query: Query, code: Coder) -> Grouping:
         if key in self._coded:
             return self._coded[key]
         if key not in self.key_columns and key in query.key_terms:
             coded = Grouping((self._code_term(query, query.key_terms[key]),), self.size)
         else:
             try:
-                coded = code_key(self.host, self.key_column(key))
+                coded = code_key(self.host, self.key_column(key), code)
             except TypeError as error:
                 raise not_a_key(key.name, str(error)) from error
         return self._coded.setdefault(key, coded)
@@ -150,6 +150,7 @@ class Reader:
 class MemoryEngine:
     name: str
     store: Store
+    code: Coder
     # Gives the statistics, and `ROWS`, in each slot.
     accumulate: Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
     takes_moments = False
@@ -157,7 +158,7 @@ class MemoryEngine:
 
     def reduce(self, query: Query) -> Cells:
         store = self.store
-        grouping = store.grouping(query)
+        grouping = store.grouping(query, self.code)
         results = self.accumulate(Reader(store, query), grouping, query.statistics)
         used = np.flatnonzero(results[ROWS] > 0) if query.keys else np.zeros(1, np.intp)
         store.used_slots[query.keys] = used

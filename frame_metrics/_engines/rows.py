@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from frame_metrics._engines.choice import choose_engine
-from frame_metrics._engines.memory import Store
+from frame_metrics._engines.memory import MemoryEngine, Store
 from frame_metrics._engines.protocol import Engine, Given, Input, Lookup, Query
 from frame_metrics._formulas.statistics import Statistic
 from frame_metrics._formulas.terms import NAN, Term, column, number
 from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.columns import Host
+from frame_metrics._groups.grouping import Grouping
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._typing import Array, Column
 
@@ -46,6 +47,11 @@ class Rows:
     def query(self, keys: Keys, statistics: Sequence[Statistic] = ()) -> Query:
         terms = {key: computed.term for key, computed in self.computed.items()}
         return Query(keys, statistics, self.inputs, terms)
+
+    def grouping(self, keys: Keys) -> Grouping:
+        """Each row's slot, for rows in memory."""
+        assert isinstance(self.engine, MemoryEngine)
+        return self.engine.store.grouping(self.query(keys), self.engine.code)
 
     def lookup(self, cells: Cells, values: Array) -> Term:
         """The term that gives each row its cell's value."""

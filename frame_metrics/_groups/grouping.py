@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -14,6 +14,8 @@ from frame_metrics._groups.integers import code_integers
 from frame_metrics._groups.threads import blocks, in_parts
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
+
+Coder = Callable[[Host, Column], Codes]
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,13 @@ class Grouping:
         return Grouping(tuple(digits), self.rows)
 
 
-def code_key(host: Host, column: Column) -> Grouping:
+def code_by_host(host: Host, column: Column) -> Codes:
+    return host.code(column)
+
+
+def code_key(host: Host, column: Column, code: Coder = code_by_host) -> Grouping:
     starts = _run_starts(host, column)
-    codes = host.code(column if starts is None else host.take(column, starts))
+    codes = code(host, column if starts is None else host.take(column, starts))
     return Grouping((codes,), len(column), starts)
 
 

@@ -41,8 +41,8 @@ def _ends(values: Array) -> list[int]:
         pieces = (values[block] for block in blocks(part.stop, part.start))
         return [int(end) for piece in pieces for end in (piece.min(), piece.max())]
 
-    most_parts = 2 if len(values) >= THRESHOLDS.threaded_range_rows else 1
-    return [end for ends in in_parts(len(values), ends_in, most_parts) for end in ends]
+    parts = in_parts(len(values), ends_in, len(values), THRESHOLDS.range_part_rows)
+    return [end for ends in parts for end in ends]
 
 
 def _code_sparse(values: Array, like: Column) -> Codes:

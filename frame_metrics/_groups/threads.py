@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from itertools import pairwise
 from typing import TypeVar
@@ -13,6 +14,7 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 T = TypeVar("T")
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_is_alone = ContextVar("is_alone", default=False)
 
 
 def stop_if_abandoned() -> None:
@@ -30,20 +32,39 @@ def blocks(stop: int, start: int = 0, fewest_rows: int = 0) -> Iterator[slice]:
         yield slice(first, min(first + rows, stop))
 
 
-def usable_threads() -> int:
-    """Off the main thread, the caller is taken to be running its own in parallel."""
-    if threading.current_thread() is not threading.main_thread():
+def usable_cores() -> int:
+    if _is_alone.get():
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    cap = os.environ.get("FRAME_METRICS_THREADS") or str(cores)
+    if not cap.isdecimal() or not int(cap):
+        raise ValueError(f"FRAME_METRICS_THREADS must be a whole number above 0, not {cap!r}.")
+    return min(cores, int(cap))
 
 
-def in_parts(rows: int, work: Callable[[slice], T], most_parts: int = 2) -> list[T]:
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For work whose caller already keeps every core busy."""
+    token = _is_alone.set(True)
+    try:
+        yield
+    finally:
+        _is_alone.reset(token)
+
+
+def in_parts(
+    rows: int, work: Callable[[slice], T], most_parts: int = 2, fewest_rows: int | None = None
+) -> list[T]:
     """`work` on all the rows or, if they are many, on equal parts of them, each on a thread.
 
-    The parts are fixed, so each run adds in the same order.
+    The parts are fixed, so each run adds in the same order. NumPy holds the interpreter's lock
+    between its steps, so by default there are no more than two.
     """
-    parts = min(most_parts, usable_threads()) if rows >= THRESHOLDS.threaded_rows else 1
+    parts = min(most_parts, rows // (fewest_rows or THRESHOLDS.part_rows))
+    if parts > 1:
+        parts = min(parts, usable_cores())
     if parts < 2:
         return [work(slice(0, rows))]
     edges = [rows * part // parts for part in range(parts + 1)]

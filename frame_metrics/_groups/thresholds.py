@@ -7,10 +7,10 @@ from dataclasses import dataclass
 class Thresholds:
     # Rows in a block, so that its scratch arrays fit the processor's cache.
     block_rows: int = 3 << 16
-    # On fewer, starting a thread costs more than it saves.
-    threaded_rows: int = 1 << 19
+    # The fewest rows that NumPy gets a thread for.
+    part_rows: int = 1 << 18
     # The same for finding the range of integers, which takes far less time a row.
-    threaded_range_rows: int = 1 << 22
+    range_part_rows: int = 1 << 19
     # A running sum starts afresh before it has three times this many rows, and errs under 5e-10.
     longest_sum: int = 1 << 20
 
@@ -26,6 +26,18 @@ class Thresholds:
     sorted_texts: int = 1 << 12
     # On fewer, starting a polars query costs more than the work.
     polars_kernel_rows: int = 1 << 17
+
+    # From this many rows, loops are compiled if llvmlite is there.
+    compiled_rows: int = 1 << 13
+    # The fewest rows that a compiled loop gets a thread for.
+    compiled_part_rows: int = 1 << 17
+    # Rows for one call of a compiled loop: alone, beside other work on them, and when hashing.
+    compiled_block_rows: int = 1 << 20
+    shared_block_rows: int = 1 << 16
+    hashed_block_rows: int = 1 << 14
+    # Larger tables are fetched ahead of their use.
+    cached_bytes: int = 1 << 19
+    first_table_bits: int = 11
 
     # From these, polars' own query beats NumPy's two threads.
     query_threads: int = 5

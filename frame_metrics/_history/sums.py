@@ -39,7 +39,7 @@ def read_periods(training: Training, spec: KeySpec) -> Periods:
     [key] = frame.keys("History, summed as sum_to asks", [spec])
     rows = cut_keys(frame, frame.load())
     assert rows.store is not None
-    grouping = rows.store.grouping(rows.query((key,))).by_row()
+    grouping = rows.grouping((key,)).by_row()
     used = rows.store.slots_with_rows(rows.query((key,)))
     ranks = np.zeros(grouping.size, np.min_scalar_type(len(used)))
     ranks[used] = np.arange(len(used))

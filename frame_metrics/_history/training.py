@@ -109,8 +109,7 @@ def _in_order(
     rows: Rows, keys: Keys, time: Key | None, unordered: Timeline
 ) -> tuple[Timeline, Cells]:
     """The timeline and its series. Rows that are in order already are not sorted."""
-    assert rows.store is not None
-    grouping = rows.store.grouping(rows.query(keys))
+    grouping = rows.grouping(keys)
     if grouping.starts is not None and grouping.rows:
         slots = grouping.slots()
         timeline = unordered.ordered(np.append(grouping.starts, grouping.rows))
@@ -129,7 +128,7 @@ def _by_series_and_time(rows: Rows, series: Keys, time: Key) -> Array:
     """Slots sort as their keys do, so putting each row in its slot sorts the rows."""
     assert rows.store is not None
     keys, size, times = (*series, time), rows.store.size, rows.store.key_column(time)
-    grouping = rows.store.grouping(rows.query(keys))
+    grouping = rows.grouping(keys)
     order = np.full(grouping.size, -1, np.min_scalar_type(-size - 1))
     for block in blocks(size):
         if np.isnan(rows.host.times(times[block])).any():

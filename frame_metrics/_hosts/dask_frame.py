@@ -20,6 +20,7 @@ from frame_metrics._formulas.terms import Term, find
 from frame_metrics._groups.alignment import GroupIndex, typed_keys
 from frame_metrics._groups.cells import Cells, merge_cells
 from frame_metrics._groups.keys import Field, Key, Keys, union
+from frame_metrics._groups.threads import on_one_thread
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._hosts import pandas_columns
 from frame_metrics._hosts.frame import Frame
@@ -131,6 +132,7 @@ class _Job:
         return cls(query.keys, query.statistics, query.key_terms, inputs, labels)
 
     @np.errstate(all="ignore")
+    @on_one_thread()
     def reduce(self, partition: Any) -> _Packed:
         frame = PandasFrame(partition)
 

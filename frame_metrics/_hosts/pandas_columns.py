@@ -9,11 +9,14 @@ from pandas.api import types
 
 from frame_metrics._groups.bins import as_positions
 from frame_metrics._groups.columns import Kind, Typed
+from frame_metrics._groups.memory_layout import Chunk, array_chunk, arrow_chunks
 from frame_metrics._hosts.pandas_keys import code as code
+from frame_metrics._hosts.pandas_keys import integer_chunks
 from frame_metrics._messages import not_times
 from frame_metrics._typing import Array, Column, TimeKind
 
 _TIMES = ("date", "datetime")
+_MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
 
 
 def unwrap(values: Any) -> Column:
@@ -172,6 +175,28 @@ def times(column: Column, local: bool = False) -> Array:
     if index.tz is not None:
         index = index.tz_localize(None) if local else index.tz_convert(None)
     return index.to_numpy()
+
+
+def chunks(column: Column) -> list[Chunk] | None:
+    if _is_arrow(column):
+        return arrow_chunks(column.__arrow_array__())
+    if isinstance(column, np.ndarray):
+        chunk = array_chunk(column)
+    elif isinstance(column, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):
+        chunk = array_chunk(np.asarray(column.view("i8")))
+    elif isinstance(column, _MASKED):
+        # pandas has no public way to a nullable array's values that does not copy them.
+        masked: Any = column
+        chunk = array_chunk(masked._data, masked._mask)
+    else:
+        return None
+    return None if chunk is None else [chunk]
+
+
+def integers(column: Column) -> Array | None:
+    """What a column with no nulls is made of, if that is integers."""
+    parts = [column] if isinstance(column, np.ndarray) else integer_chunks(column)
+    return None if parts is None or parts[0].dtype.kind not in "biu" else np.concatenate(parts)
 
 
 def compares_quickly(column: Column) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from pandas.api import types
 
 from frame_metrics._groups.columns import Codes, Labels
@@ -20,14 +21,14 @@ def code(column: Column) -> Codes:
         return _code_by_hashing(column)
     if isinstance(column, pd.Categorical):
         return _code_categories(column)
-    if (chunks := _integers(column)) is not None:
+    if (chunks := integer_chunks(column)) is not None:
         return code_integers(chunks, column[:0])
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         return _code_arrow(column)
     return _code_by_hashing(column)
 
 
-def _integers(column: Column) -> list[Array] | None:
+def integer_chunks(column: Column) -> list[Array] | None:
     """What an extension array with no nulls is made of, if that is integers."""
     is_times = isinstance(column, pd.arrays.DatetimeArray)
     if not (is_times or column.dtype.kind in "iu") or column.isna().any():
@@ -116,6 +117,14 @@ def _code_in_pieces(column: Column) -> Codes:
 
 
 def _sort_order(distinct: Column) -> Array:
+    is_arrow = isinstance(distinct, pd.arrays.ArrowExtensionArray)
+    if (
+        is_arrow
+        and types.is_string_dtype(distinct.dtype)
+        and len(distinct) > THRESHOLDS.sorted_texts
+    ):
+        # In the same order as Arrow would, and several times faster.
+        return np.asarray(pl.Series(_arrow(distinct)).arg_sort().to_numpy(), np.intp)
     if not types.is_object_dtype(distinct.dtype):
         return np.asarray(distinct.argsort())
     values = distinct.tolist()

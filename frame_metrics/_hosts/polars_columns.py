@@ -10,6 +10,7 @@ import polars as pl
 from frame_metrics._groups.bins import as_positions, range_texts
 from frame_metrics._groups.columns import Codes, Labels, Typed
 from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.memory_layout import Chunk, arrow_chunks
 from frame_metrics._groups.sampling import KeyKind, code_by_sample
 from frame_metrics._groups.threads import blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -170,6 +171,16 @@ def _code_categories(column: pl.Series) -> Codes:
     slots = np.zeros(size, np.intp)
     slots[present] = ranked.slots()
     return Codes(codes, ranked.size, ranked.labels, table=slots)
+
+
+def chunks(column: Column) -> list[Chunk] | None:
+    is_plain = isinstance(column.dtype, (*_MADE_OF_INTEGERS, pl.Float32, pl.Float64, pl.String))
+    return arrow_chunks(column) if is_plain else None
+
+
+def integers(column: Column) -> Array | None:
+    """What a column with no nulls is made of, if that is integers."""
+    return column.to_physical().to_numpy() if isinstance(column.dtype, _MADE_OF_INTEGERS) else None
 
 
 def compares_quickly(column: Column) -> bool:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from frame_metrics._formulas.catalogue import CATALOGUE
-from frame_metrics._formulas.metric import Metric
 from frame_metrics._reporting import answer, markup, words
 from frame_metrics._reporting.drawing import distinct
 from frame_metrics._reporting.figures import score_cells, segment_labels
@@ -23,7 +22,7 @@ MOST_LISTED_ROWS = 5_000
 _TOP_SEGMENTS = 15
 _MOST_OPEN_ROWS = 30
 _MOST_CHARTED_MODELS = 6
-_MOST_SCORE_COLUMNS = 10
+_MOST_MODELS_IN_A_ROW = 10
 _COUNTS = {"n_missing": "missing", "n_zero": "zero actuals", "n_unscaled": "unscaled"}
 
 
@@ -191,9 +190,9 @@ class Page:
         if not study.by:
             return
         yield tag("h2", "Every segment")
-        room = MOST_LISTED_ROWS
+        room, levels = MOST_LISTED_ROWS, sorted(filter(None, study.plan.levels), key=len)
         # The coarser levels come first, as they are short.
-        for keys in sorted(filter(None, study.plan.levels), key=len):
+        for keys in levels:
             level = study.at(keys)
             name, shown = words.key_names(level.groups), np.arange(level.groups.size)
             parts = [tag("summary", f"By {name}: {level.groups.size:,} segments")]
@@ -204,29 +203,39 @@ class Page:
                     f"By {name}, the list has the {room:,} segments with the most error, and "
                     f"leaves out {level.groups.size - room:,}. The report's workbook has them all."
                 )
-            room -= len(shown)
-            parts.append(
-                markup.table(name, segment_labels(level, shown), self._columns(level, shown))
-            )
+            # Finer levels need their room too.
+            is_tight = len(shown) * len(study.names) > (room if keys is levels[-1] else room // 10)
+            parts.append(self._list(level, shown, one_row_each=is_tight))
+            room -= len(shown) * (1 if is_tight else len(study.names))
             is_open = " open" if len(shown) <= _MOST_OPEN_ROWS else ""
             yield markup.Markup(f"<details{is_open}>{markup.join(*parts)}</details>")
 
-    def _columns(self, level: LevelScores, groups: Array) -> list[tuple[str, Sequence[str]]]:
-        study = self._study
-        metrics: Sequence[Metric] = study.options.metrics
-        if study.has_rivals and len(metrics) * len(study.names) > _MOST_SCORE_COLUMNS:
-            metrics = [study.ranking]
-        columns: list[tuple[str, Sequence[str]]] = [
-            (title, [words.count(n) for n in level.columns[name][study.best, groups]])
-            for name, title in ({"n": self._unit} | _COUNTS).items()
-            if name == "n" or (name in level.columns and level.columns[name][study.best].any())
-        ]
-        for metric in metrics:
-            for model in study.order[:_MOST_SCORE_COLUMNS]:
-                whose = f" {study.names[model]}" if study.has_rivals else ""
-                cells = score_cells(study, level, metric, np.full(len(groups), model), groups)
-                columns.append((words.title(metric) + whose, cells))
-        return columns
+    def _list(self, level: LevelScores, groups: Array, one_row_each: bool) -> markup.Markup:
+        """A row for each segment and model or, to save room, with the models side by side."""
+        study, labels = self._study, segment_labels(level, groups)
+        models = np.full(len(groups), study.best)
+        columns: list[tuple[str, Sequence[str]]] = []
+        if study.has_rivals and not one_row_each:
+            labels = [label for label in labels for _ in study.order]
+            groups, models = groups.repeat(len(study.order)), np.tile(study.order, len(groups))
+            columns.append(("model", [words.short(study.names[i], 30) for i in models]))
+        for name, title in ({"n": self._unit} | _COUNTS).items():
+            if name == "n" or (name in level.columns and level.columns[name].any()):
+                columns.append(
+                    (title, [words.count(n) for n in level.columns[name][models, groups]])
+                )
+        if study.has_rivals and one_row_each:
+            for model in study.order[:_MOST_MODELS_IN_A_ROW]:
+                cells = score_cells(
+                    study, level, study.ranking, np.full(len(groups), model), groups
+                )
+                columns.append((f"{words.title(study.ranking)} {study.names[model]}", cells))
+        else:
+            for metric in study.options.metrics:
+                columns.append(
+                    (words.title(metric), score_cells(study, level, metric, models, groups))
+                )
+        return markup.table(words.key_names(level.groups), labels, columns)
 
     def _definitions(self) -> Iterator[str]:
         metrics = dict.fromkeys([*self._study.options.metrics, CATALOGUE["mae"], CATALOGUE["wape"]])

@@ -124,7 +124,7 @@ class Hunt:
         assert rows.store is not None
         cluster = None
         if self.plan.cluster:
-            grouping = rows.store.grouping(rows.query(self.plan.cluster))
+            grouping = rows.grouping(self.plan.cluster)
             cluster = grouping.row_slots(slice(0, grouping.rows))
         by_round: list[list[_Finding]] = []
         is_left, searched, scored = np.ones(rows.store.size, bool), model, 0

@@ -1,0 +1,102 @@
+"""Deals a loop's terms into bundles, so that models of the same form share one compiled loop."""
+
+import math
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from frame_metrics._engines.compiled.kernel import OPERATIONS
+from frame_metrics._engines.loop_plan import LoopPlan
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.terms import (
+    Term,
+    column,
+    find,
+    is_condition,
+    number,
+    rebuild,
+    substitute,
+)
+
+# These keep the time to compile a loop under some hundredths of a second.
+_MOST_TERMS = 40
+_MOST_NODES = 250
+# Other constants are arguments, so that a new parameter or a group's mean needs no new loop.
+_BUILT_IN = (0, 1, math.inf, -math.inf)
+
+
+class Bundle(NamedTuple):
+    """Terms whose "column" terms count `inputs`, and then `constants`."""
+
+    addends: tuple[Term, ...]
+    candidates: tuple[Term, ...]
+    # Each is a column of the rows, or a term for NumPy to compute.
+    inputs: tuple[Term, ...]
+    # The bits of each float.
+    constants: tuple[int, ...]
+    # Where its terms stand among the plan's flags, addends and candidates.
+    positions: tuple[int, ...]
+
+
+@lru_cache(maxsize=256)
+def bundles_of(plan: LoopPlan) -> list[Bundle]:
+    terms, stand_ins = _without_numpy_parts(
+        [*map(number, plan.flags), *plan.addends, *plan.candidates]
+    )
+    by_inputs: dict[frozenset[Term], list[int]] = defaultdict(list)
+    for position, term in enumerate(terms):
+        by_inputs[frozenset(find([term], [Op.COLUMN]))].append(position)
+    groups = list(by_inputs.values())
+    if len(groups) > 1:  # The count of rows comes first and reads no input, so it rides along.
+        groups[:2] = [sorted(groups[0] + groups[1])]
+    first_candidate = len(terms) - len(plan.candidates)
+    return [
+        _bundle(terms, group[start : start + _MOST_TERMS], first_candidate, stand_ins)
+        for group in groups
+        for start in range(0, len(group), _MOST_TERMS)
+    ]
+
+
+def _bundle(
+    terms: Sequence[Term],
+    positions: Sequence[int],
+    first_candidate: int,
+    stand_ins: dict[Term, Term],
+) -> Bundle:
+    own = [terms[position] for position in positions]
+    inputs = find(own, [Op.COLUMN])
+    constants = [c for c in find(own, [Op.CONSTANT]) if c.value not in _BUILT_IN]
+    renamed = {leaf: column(i) for i, leaf in enumerate((*inputs, *constants))}
+    own = [substitute(term, renamed) for term in own]
+    addends = sum(position < first_candidate for position in positions)
+    return Bundle(
+        tuple(own[:addends]),
+        tuple(own[addends:]),
+        tuple(stand_ins.get(leaf, leaf) for leaf in inputs),
+        tuple(struct.unpack("q", struct.pack("d", constant.value))[0] for constant in constants),
+        tuple(positions),
+    )
+
+
+def _without_numpy_parts(terms: Sequence[Term]) -> tuple[list[Term], dict[Term, Term]]:
+    """The terms with a stand-in for each part that NumPy computes, and what each stands for.
+
+    Those are the operations that the loops lack, and parts as large as a condition on all models.
+    """
+    stand_ins: dict[Term, Term] = {}
+    done: dict[Term, tuple[Term, int]] = {}
+
+    def visit(part: Term) -> tuple[Term, int]:
+        if part not in done:
+            args = [visit(arg) for arg in part.args]
+            nodes = 1 + sum(nodes for _, nodes in args)
+            if args and (part.op not in OPERATIONS or nodes > _MOST_NODES):
+                stand_ins[name := column(f"n{len(stand_ins)}")] = number(part)
+                done[part] = name == 1 if is_condition(part) else name, 1
+            else:
+                done[part] = rebuild(part, (arg for arg, _ in args)), nodes
+        return done[part]
+
+    return [visit(term)[0] for term in terms], stand_ins

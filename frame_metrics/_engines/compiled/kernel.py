@@ -1,0 +1,125 @@
+"""The loop that adds rows to their groups' totals, written from the terms."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+
+from frame_metrics._engines.compiled.jit import F64, I64, Builder, ColumnArguments, Kernel, integer
+from frame_metrics._engines.queries import Translator
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.terms import Term, column
+from frame_metrics._groups.memory_layout import Layout
+
+# How many rows ahead a group's totals are fetched, where they are too many for the cache.
+_AHEAD = 24
+
+
+def _intrinsic(name: str) -> Callable[..., Any]:
+    return lambda b, x: b.call(b.module.declare_intrinsic(name, [F64]), [x])
+
+
+def _extreme(comparison: str) -> Callable[..., Any]:
+    def translate(b: Builder, x: Any, y: Any) -> Any:
+        wins = b.or_(b.fcmp_ordered(comparison, x, y), b.fcmp_unordered("uno", x, x))
+        return b.select(wins, x, y)
+
+    return translate
+
+
+# The other operations are left to NumPy, whose vector code for them is faster than a call a row.
+OPERATIONS: dict[Op, Callable[..., Any]] = {
+    Op.ADD: Builder.fadd,
+    Op.SUB: Builder.fsub,
+    Op.MUL: Builder.fmul,
+    Op.DIV: Builder.fdiv,
+    Op.NEG: Builder.fneg,
+    Op.ABS: _intrinsic("llvm.fabs"),
+    Op.SQRT: _intrinsic("llvm.sqrt"),
+    Op.LEAST: _extreme("<"),
+    Op.GREATEST: _extreme(">"),
+    Op.LT: lambda b, x, y: b.fcmp_ordered("<", x, y),
+    Op.LE: lambda b, x, y: b.fcmp_ordered("<=", x, y),
+    Op.EQ: lambda b, x, y: b.fcmp_ordered("==", x, y),
+    Op.ISNAN: lambda b, x: b.fcmp_unordered("uno", x, x),
+    Op.AND: Builder.and_,
+    Op.OR: Builder.or_,
+    Op.NOT: Builder.not_,
+    Op.WHERE: Builder.select,
+}
+
+
+class Digit(NamedTuple):
+    """How one key's part of the slot is read, as `Codes` has it."""
+
+    layout: Layout
+    has_table: bool
+
+
+class Shape(NamedTuple):
+    """All that a loop depends on. Its "column" terms count the inputs, and then the constants."""
+
+    addends: tuple[Term, ...]
+    candidates: tuple[Term, ...]
+    inputs: tuple[Layout, ...]
+    constants: int
+    digits: tuple[Digit, ...]
+    fetches_ahead: bool
+
+
+@lru_cache(maxsize=256)
+def kernel_for(shape: Shape) -> Kernel:
+    """Its arguments: the rows; the totals' address; for each digit its column, offset, last
+    position, table and size; each input's column; and the constants.
+    """
+    b = Builder()
+    rows, totals = b.argument(), b.argument()
+    digits = [(d, b.column(d.layout), [b.argument() for _ in range(4)]) for d in shape.digits]
+    inputs = [b.column(layout) for layout in shape.inputs]
+    constants = [b.argument(F64) for _ in range(shape.constants)]
+    updates = [(Op.ADD, t) for t in shape.addends] + [(Op.GREATEST, t) for t in shape.candidates]
+
+    def totals_of(row: Any) -> Any:
+        slot = None
+        for digit, values, (offset, last, table, size) in digits:
+            # Clamped, so that no key can lead outside the totals, even if it changes under us.
+            own = b.at_most(b.sub(b.read_integer(values, row), offset), last)
+            if digit.has_table:
+                own = b.read(I64, table, own, 8)
+            slot = own if slot is None else b.add(b.mul(slot, size), own)
+        return totals if slot is None else b.address(totals, slot, 8 * len(updates))
+
+    def translate(term: Term, args: list[Any]) -> Any:
+        if term.op is Op.CONSTANT:
+            return ir.Constant(ir.IntType(1) if isinstance(term.value, bool) else F64, term.value)
+        return OPERATIONS[term.op](b, *args)
+
+    with b.count(integer(0), rows) as row:
+        if shape.fetches_ahead:
+            ahead = totals_of(b.at_most(b.add(row, integer(_AHEAD)), b.sub(rows, integer(1))))
+            b.prefetch(ahead)
+            b.prefetch(b.add(ahead, integer(8 * len(updates) - 1)))
+        known = [*(_read_number(b, values, row) for values in inputs), *constants]
+        value_of = Translator(translate, ((column(i), value) for i, value in enumerate(known)))
+        own = totals_of(row)
+        for i, (op, term) in enumerate(updates):
+            total = OPERATIONS[op](b, b.read(F64, own, integer(i), 8), value_of(term))
+            b.write(total, own, integer(i), 8)
+    b.ret(rows)
+    return b.compile()
+
+
+def _read_number(b: Builder, values: ColumnArguments, row: Any) -> Any:
+    """As float64, with NaN for a null."""
+    layout = values.layout
+    if layout.kind == "f":
+        kind = F64 if layout.width == 8 else ir.FloatType()
+        number = b.fpext(b.read(kind, values.values, row, layout.stride), F64)
+    else:
+        is_wide_unsigned = layout.kind == "u" and layout.width == 8
+        number = (b.uitofp if is_wide_unsigned else b.sitofp)(b.read_integer(values, row), F64)
+    if layout.nulls == "none":
+        return number
+    return b.select(b.is_null(values, row), ir.Constant(F64, math.nan), number)
