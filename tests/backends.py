@@ -2,7 +2,7 @@
 
 import logging
 import math
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from numbers import Real
 from unittest import mock
@@ -16,12 +16,15 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 
 LOCAL = ["pandas", "polars", "lazy"]
 REMOTE = ["duckdb", "dask", "spark"]
+COMPILED = ["pandas, compiled", "polars, compiled"]
 
 
 @dataclass(frozen=True)
 class Backend:
     name: str
     engine: object = None
+    # Every loop over rows in memory is compiled, however few the rows.
+    is_compiled: bool = False
 
     def frame(self, data):
         if self.name == "pandas":
@@ -34,7 +37,8 @@ class Backend:
         if self.name == "spark":
             arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
             return self.engine.createDataFrame(arrow).repartition(3)
-        return table.lazy() if self.name == "lazy" else table
+        # With a step of its own, a LazyFrame runs as a query and not in memory.
+        return table.lazy().slice(0) if self.name == "lazy" else table
 
     def _partitioned(self, frame):
         """Every group is split across partitions, and one partition is empty."""
@@ -46,10 +50,14 @@ class Backend:
             return dd.from_map(pd.DataFrame, parts, meta=frame.iloc[:0], enforce_metadata=False)
 
     def call(self, function, data, *args, **options):
-        return as_lists(function(self.frame(data), *args, **options))
+        with compiled() if self.is_compiled else nullcontext():
+            return as_lists(function(self.frame(data), *args, **options))
 
     def eval(self, data, actual="y", predicted="p", **options):
         return self.call(fm.regr_eval, data, actual, predicted, **options)
+
+
+PANDAS = Backend("pandas")
 
 
 def as_lists(table):
@@ -100,3 +108,8 @@ def must_use(engine):
     with mock.patch.object(logging.getLogger("frame_metrics"), "debug") as debug:
         yield
     assert engine in [call.args[1] for call in debug.call_args_list]
+
+
+def compiled(**values):
+    pytest.importorskip("llvmlite")
+    return thresholds(compiled_rows=0, **values)

@@ -3,10 +3,11 @@
 import os
 import shutil
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
-from backends import LOCAL, REMOTE, Backend
+from backends import COMPILED, LOCAL, REMOTE, Backend, compiled, must_use
 from hypothesis import Phase, settings
 
 settings.register_profile(
@@ -52,25 +53,52 @@ def spark(tmp_path_factory):
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
     }
-    session = sql.SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+    builder = sql.SparkSession.builder.config(map=options)
+    if os.environ.get("FRAME_METRICS_SPARK") == "connect":
+        builder = builder.remote("local[2]").config(
+            "spark.connect.grpc.binding.address", "127.0.0.1"
+        )
+    else:
+        builder = builder.master("local[2]")
+    session = builder.getOrCreate()
     yield session
     session.stop()
 
 
-@pytest.fixture(params=LOCAL + REMOTE, scope="session")
-def backend(request):
+def _backend(request):
     name = request.param
+    if name in COMPILED:
+        return Backend(name.split(",")[0], is_compiled=True)
     return Backend(name, request.getfixturevalue(name) if name in REMOTE else None)
 
 
-@pytest.fixture(params=LOCAL, scope="session")
+@pytest.fixture(params=LOCAL + COMPILED + REMOTE, scope="session")
+def backend(request):
+    return _backend(request)
+
+
+@pytest.fixture(params=LOCAL[1:] + COMPILED + REMOTE, scope="session")
+def other(request):
+    """For tests that hold the other backends to pandas' answer."""
+    return _backend(request)
+
+
+@pytest.fixture(params=LOCAL + COMPILED, scope="session")
 def local(request):
-    return Backend(request.param)
+    return _backend(request)
 
 
-@pytest.fixture(params=["pandas", "polars"], scope="session")
+@pytest.fixture(params=["pandas", "polars", *COMPILED], scope="session")
 def eager(request):
-    return Backend(request.param)
+    return _backend(request)
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def loop(request, monkeypatch):
+    """Runs a test through each of the loops over rows in memory."""
+    monkeypatch.setenv("FRAME_METRICS_COMPILE", str(int(request.param == "compiled")))
+    with compiled() if request.param == "compiled" else nullcontext(), must_use(request.param):
+        yield request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 import gc
 import importlib
 import inspect
+import pickle
 import subprocess
 import sys
 import weakref
@@ -84,7 +85,7 @@ def test_a_scan_reads_only_the_columns_it_needs():
 
 
 def test_importing_loads_no_extra():
-    extras = {"dask", "duckdb", "pyspark", "scipy", "altair", "great_tables"}
+    extras = {"dask", "duckdb", "pyspark", "scipy", "altair", "llvmlite"}
     code = f"import sys, frame_metrics; print(sorted({extras} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
@@ -96,3 +97,37 @@ def test_dask_accessor(dask):
     frame = pd.DataFrame({"k": [1, 2] * 20, "y": range(40), "p": 0})
     table = dd.from_pandas(frame, npartitions=40).metrics.regr_eval("y", "p", "k")
     pd.testing.assert_frame_equal(table, frame.metrics.regr_eval("y", "p", "k"))
+
+
+def test_only_public_names_show():
+    def public(thing):
+        return {name for name in dir(thing) if not name.startswith("_")}
+
+    assert public(fm) - {"dask"} == set(fm.__all__)
+    assert public(fm.ops) == set(fm.ops.__all__)
+    assert not public(fm.History(pd.DataFrame(DATA)))
+    assert public(fm.huber(1)) == {
+        *inspect.signature(fm.Metric).parameters,
+        "needs_history",
+        "zero_rule",
+    }
+
+
+def test_what_a_worker_is_sent_can_be_pickled(eager):
+    frame = eager.frame(DATA | {"t": [1, 2]})
+    history = fm.History(frame, time="t", season=1, in_sample=True)
+    options = {"metrics": ["mase", fm.huber(1), fm.Metric("over", lambda y, p: fm.ops.mean(p > y))]}
+    options |= {"history": history, "by": fm.bins("t", [1])}
+    expected = as_lists(frame.metrics.regr_eval("y", "p", **options))
+    method, options = pickle.loads(pickle.dumps((frame.metrics.regr_eval, options)))
+    assert as_lists(method("y", "p", **options)) == expected
+    check(expected, mase=[1, 0], over=[1, 0])
+
+
+def test_arguments_are_read_at_the_call():
+    frame = pl.LazyFrame({"a": [1, 1], "b": [1, 2], "y": [1, 3], "p": [2, 2]})
+    keys, models = ["a"], ["p"]
+    table = fm.regr_eval(frame, "y", models, sum_to=keys)
+    keys.append("b")
+    models.append("b")
+    check(as_lists(table), n=1, mae=0)

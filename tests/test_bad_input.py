@@ -2,7 +2,6 @@
 
 import datetime as dt
 
-import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -66,6 +65,7 @@ def test_refused_before_any_work(backend, options, kind, message):
         (["1,234"], "a decimal comma or a thousands separator"),
         (["12", "1,234,567.5"], "such as '1,234,567.5'. That looks like a thousands separator"),
         ([None, "1", "2"], "such as '1'. Convert the column"),
+        (["12", "0", "1.250"], "such as '1.250'. That may be a thousands separator"),
         (["3", "n/a"], "such as 'n/a'. Remove any units or symbols, read missing-value markers"),
     ],
 )
@@ -114,3 +114,28 @@ def test_not_a_frame():
 def test_nested_keys_in_sql(duckdb):
     with pytest.raises(TypeError, match="Cannot group by 'k': it holds nested values"):
         fm.regr_eval(duckdb.sql("SELECT [1] AS k, 1 AS y"), "y", "y", "k")
+
+
+@pytest.mark.parametrize("value", [dt.timedelta(1), dt.datetime(2024, 1, 1)], ids=str)
+def test_times_as_values_get_their_conversion(backend, value):
+    with pytest.raises(TypeError, match="holds (durations|dates|zoned times), .* some unit, as in"):
+        fm.regr_eval(backend.frame({"y": [value], "p": [1]}), "y", "p")
+
+
+def test_a_nested_column_is_named_in_one_line():
+    with pytest.raises(TypeError, match=r"^actual: column 'y' holds List\(Int64\) values, [^\n]*$"):
+        fm.regr_eval(pl.DataFrame({"y": [[1, 2]], "p": [1]}), "y", "p")
+
+
+def test_a_near_frame_gets_the_call_that_converts_it():
+    table = pytest.importorskip("pyarrow").table({"y": [1]})
+    with pytest.raises(TypeError, match=r"not a pyarrow Table. Convert it with polars.from_arrow"):
+        fm.regr_eval(table, "y", "y")
+
+
+def test_limits_are_refused_at_once():
+    frame = pd.DataFrame({"y": [1]})
+    with pytest.raises(ValueError, match="2,001 models are over the limit"):
+        fm.regr_eval(frame, "y", dict.fromkeys(range(2001), "y"))
+    with pytest.raises(ValueError, match="1,001 quantiles are over the limit"):
+        fm.quantile_eval(frame, "y", {i / 1000: "y" for i in range(1001)})

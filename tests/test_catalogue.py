@@ -212,3 +212,29 @@ def test_any_division_by_the_actual_follows_zeros(eager, term):
 def test_a_quantile_of_the_constant_one(local):
     one = fm.Metric("one", lambda y, p: fm.ops.quantile(fm.ops.where(p < y, 1, 1), 0.5))
     check(local.eval({"y": [0, 0], "p": [2, 4]}, metrics=[one, "medae"]), one=1, medae=3)
+
+
+def test_a_dict_names_the_columns(local):
+    table = local.eval({"y": [0], "p": [3]}, metrics={"mae": fm.huber(1), "miss": "MAE"})
+    check(table, mae=2.5, miss=3)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_rounding_does_not_decide_a_hit(backend, dtype):
+    y = np.array([1, 2, 20.1, 0.7, 1], dtype)
+    data = {"y": y, "p": np.array([1.1, 2.1, 20.2, 0.8, 1.1001], dtype)}
+    table = backend.eval(data, metrics=[fm.within(0.1), fm.within(0)], percent=True)
+    check(table, within_0=0, **{"within_0.1": 80})
+
+
+def test_error_shares_add_to_one_in_each_level(backend):
+    data = {"a": [1, 1, 2], "b": [1, 2, 1], "y": [0] * 3, "p": [1, -3, 4], "q": [2, None, 6]}
+    table = backend.eval(data, "y", ["p", "q"], by=["a", "b"], totals=True, metrics="error_share")
+    check(
+        table,
+        error_share=[1 / 8, 1 / 4, 3 / 8, None, 1 / 2, 3 / 4, 1 / 2, 1 / 4, 1 / 2, 3 / 4, 1, 1],
+    )
+    table = backend.eval(data, "y", "q", by="a", metrics="error_share", missing="propagate")
+    check(table, error_share=[None, None])
+    with pytest.raises(ValueError, match="error_share splits a whole .* Ask for sum_abs_error"):
+        backend.eval(data, metrics="error_share", average_over="a")

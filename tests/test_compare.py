@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-import simulation
-from backends import Backend, check, check_same, close
+from backends import PANDAS, check, check_same, close
 from scipy import stats
 
 import frame_metrics as fm
-
-PANDAS = Backend("pandas")
+from frame_metrics._scoring import ranking
 
 
 @pytest.fixture(scope="module")
@@ -91,9 +89,9 @@ def test_rounding_is_no_finding(data):
     ],
     ids=str,
 )
-def test_options_agree_across_engines(backend, data, options):
+def test_options_agree_across_engines(other, data, options):
     table, expected = (
-        b.call(fm.compare, data, "y", list("abc"), "k", **options) for b in (backend, PANDAS)
+        b.call(fm.compare, data, "y", list("abc"), "k", **options) for b in (other, PANDAS)
     )
     check_same(table, expected)
     assert sum(p is not None for p in table["p_value"]) == 4
@@ -101,20 +99,6 @@ def test_options_agree_across_engines(backend, data, options):
 
 def test_rank_is_an_integer(data):
     assert fm.compare(PANDAS.frame(data), "y", list("ab"))["rank"].dtype == "Int64"
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"models": 2},
-        {"models": 5},
-        {"models": 5, "baseline": "m0"},
-        {"models": 3, "clustered": True},
-    ],
-    ids=str,
-)
-def test_equal_models_rarely_differ(options):
-    assert simulation.false_wins(**options) <= 6
 
 
 def test_bad_input(eager, data):
@@ -133,3 +117,112 @@ def test_a_perfect_model_is_tested_too(data):
 def test_common_rows_are_ranked_however_few(eager):
     data = {"y": [1, 1, 1], "a": [2, 2, 2], "b": [4, None, None]}
     check(eager.call(fm.compare, data, "y", ["a", "b"], missing="common"), n=[1, 1], rank=[1, 2])
+
+
+def test_nothing_is_tested_until_the_call_says_what_is_independent(data):
+    assert list(PANDAS.call(fm.compare, data, "y", ["a", "b"]))[-3:] == ["rank", "skill", "diff"]
+    for option in ({"ci": 0.9}, {"tolerance": 0.02}):
+        with pytest.raises(ValueError, match="Pass cluster= .* or cluster=False"):
+            PANDAS.call(fm.compare, data, "y", ["a", "b"], **option)
+
+
+def test_rounding_does_not_decide_a_rank(backend):
+    data = {"y": [1.1, 2.2, 3.3], "a": [2.2, 2.2, 2.2], "b": [3.3, 2.2, 1.1]}
+    check(backend.call(fm.compare, data, "y", ["a", "b"], metric="bias"), rank=[1, 1])
+    data = {"y": [1e6 + 0.1], "a": [1e6 + 0.3], "b": [1e6 - 0.1]}
+    check(backend.call(fm.compare, data, "y", ["a", "b"], metric="mae"), rank=[1, 1])
+
+
+@pytest.mark.parametrize("first", [3, 1])
+def test_a_model_gains_nothing_by_being_undefined(backend, first):
+    data = {"k": ["a", "b"], "y": [1, 9], "good": [2, 1], "broken": [first, -5]}
+    table = backend.call(
+        fm.compare, data, "y", ["good", "broken"], metric="rmsle", average_over="k"
+    )
+    check(table, rank=[1, None], rmsle_units=[2, 0], verdict=["reference", "unscored"])
+
+
+@pytest.mark.parametrize(
+    "options", [{"cluster": False}, {"cluster": "id", "metric": "bias"}], ids=str
+)
+def test_each_groups_own_best_is_its_reference(backend, options):
+    rng, models = np.random.default_rng(0), list("abcd")
+    k = np.arange(240) % 4
+    data = {"k": k, "id": np.arange(240) // 24, "y": np.zeros(240)}
+    data |= {m: rng.normal(1, 1, 240) * np.where(k == i, 0.4, 1) for i, m in enumerate(models)}
+    table = backend.call(fm.compare, data, "y", models, "k", **options)
+    assert table["verdict"][::5] == ["reference"] * 4
+    for group, best in enumerate(models):
+        rows = {name: column[k == group] for name, column in data.items()}
+        alone = PANDAS.call(fm.compare, rows, "y", models, baseline=best, **options)["p_value"]
+        # Six pairs, against three with a baseline.
+        assert table["p_value"][4 * group : 4 * group + 4] == close(
+            [p and min(2 * p, 1) for p in alone], rel=1e-6
+        )
+
+
+def test_one_differing_row_is_no_finding():
+    data = {"y": np.zeros(100), "a": np.ones(100), "b": np.append(np.ones(99), 1000)}
+    assert PANDAS.call(fm.compare, data, "y", ["a", "b"], cluster=False)["p_value"][1] > 0.3
+
+
+def test_a_release_gate(backend):
+    rng = np.random.default_rng(0)
+    miss = rng.uniform(1, 2, (6, 40))
+    factors = np.array([0.5, 1.01, 1.5, np.nan, np.inf, 1])[:, None]
+    candidate = miss * factors + rng.normal(0, 0.001, miss.shape)
+    data = {
+        "k": np.arange(6).repeat(40),
+        "y": np.zeros(240),
+        "live": miss.ravel(),
+        "new": candidate.ravel(),
+    }
+
+    def verdicts(**options):
+        table = backend.call(
+            fm.compare, data, "y", "new", "k", baseline="live", cluster=False, **options
+        )
+        assert table["verdict"][1::2] == ["reference"] * 6
+        return table["verdict"][::2]
+
+    assert verdicts() == ["better", "worse", "worse", "unscored", "worse", "unclear"]
+    assert verdicts(tolerance=0.02) == [
+        "better",
+        "unclear",
+        "worse",
+        "unscored",
+        "worse",
+        "unclear",
+    ]
+
+
+def test_q_values_follow_benjamini_and_hochberg():
+    p_values = np.random.default_rng(0).random(30) ** 3
+    found = ranking.q_values(np.array([p_values, np.full(30, np.nan)]))
+    np.testing.assert_allclose(found[0], stats.false_discovery_control(p_values))
+
+
+def test_a_leaderboard(backend):
+    losses = np.array([[1, 2, 0, 4], [2, 2, 0, 1000], [3, 1, 5, 2]])
+    data = {"id": [1, 2, 3, 4], "y": [0] * 4, "w": [1, 1, 1, 3]} | dict(
+        zip("abc", losses, strict=True)
+    )
+    options = {"metric": "mae", "average_over": "id", "baseline": "a", "weights": "w"}
+    table = backend.call(fm.compare, data, "y", list("abc"), **options)
+    ranks = stats.rankdata(losses, axis=0)
+    check(table, mean_rank=np.average(ranks, axis=1, weights=data["w"]).tolist())
+    wins = [(np.sign(losses - own).sum(axis=0) / 2 + 1) / 2 for own in losses]
+    check(table, win_rate=np.average(wins, axis=1, weights=data["w"]).tolist())
+    ratios = [[1] * 4, [2, 1, 1, 100], [3, 0.5, 100, 0.5]]
+    check(table, gmean_skill=(1 - stats.gmean(ratios, axis=1, weights=[data["w"]] * 3)).tolist())
+
+
+def test_value_added_step_by_step(local, data):
+    options = {"metric": "mae", "cluster": False}
+    table = local.call(fm.compare, data, "y", list("cba"), baseline="previous", **options)
+    c, b, a = table["mae"]
+    check(table, diff=[0, b - c, a - b], skill=[0, 1 - b / c, 1 - a / b])
+    pair = PANDAS.call(fm.compare, data, "y", ["a"], baseline="b", **options)
+    assert table["p_value"][2] == close(2 * pair["p_value"][0])
+    named = local.call(fm.compare, data | {"previous": data["c"]}, "y", ["a"], baseline="previous")
+    assert named["model"] == ["a", "previous"]

@@ -1,6 +1,7 @@
 import datetime as dt
 
 import polars as pl
+import polars.selectors as cs
 import pytest
 from backends import as_lists, check
 
@@ -69,3 +70,16 @@ def test_text_and_dates_are_not_cast(column):
 
 def test_plain_expressions_call_no_python():
     assert "python" not in FRAME.lazy().select(Y.mape("p"), Y.r2("p")).explain().lower()
+
+
+@pytest.mark.parametrize(
+    "models", [["p", "w"], {"p": pl.col("p") * 1, "w": "w"}, cs.by_name("p", "w")], ids=str
+)
+def test_several_models_get_distinct_names(models):
+    table = FRAME.group_by("k").agg(Y.mae(models), Y.bias(models)).sort("k")
+    assert table.columns == ["k", "p_mae", "w_mae", "p_bias", "w_bias"]
+    check(as_lists(table), p_mae=[4 / 3, 3], w_mae=[4, 4], p_bias=[0, -3])
+
+
+def test_a_price():
+    check(as_lists(FRAME.head(3).select(Y.wape("p", price="w"))), wape=5 / 18)

@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import Backend, check, check_same
-
-PANDAS = Backend("pandas")
+from backends import PANDAS, check, check_same
 
 
 @pytest.fixture(scope="module")

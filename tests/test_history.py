@@ -1,5 +1,7 @@
 import datetime as dt
+import gc
 import math
+import tracemalloc
 from unittest import mock
 from zoneinfo import ZoneInfo
 
@@ -7,14 +9,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import Backend, check, check_same, close, thresholds
+from backends import PANDAS, check, check_same, close, thresholds
 from hypothesis import given
 from hypothesis import strategies as st
 
 import frame_metrics as fm
 from frame_metrics._history import timeline
 
-PANDAS = Backend("pandas")
 SCALED = ["mase", "rmsse", "nmse", "nmae"]
 
 
@@ -303,6 +304,49 @@ def test_a_constant_history_has_exactly_its_mean(local):
         {"y": [0.1, 0.1], "p": [0.2, 0.1]}, metrics=["nmse", "nmae"], history=history
     )
     check(table, nmse=None, nmae=None)
+
+
+def test_a_sum_is_scaled_by_the_series_in_it(backend):
+    train = {"id": list("aaabbb"), "t": [1, 2, 3] * 2, "y": [1, 2, 1, 100, 200, 100]}
+    options = {
+        "metrics": "mase",
+        "sum_to": "t",
+        "history": fm.History(PANDAS.frame(train), "id", "t", 1),
+    }
+    test = {"id": list("aab"), "t": [4, 5, 5], "lag": [1, 2, 2], "y": [2, 2, 100], "p": [1, 1, 0]}
+    check(backend.eval(test, by="lag", **options), mase=[1, 1])
+    check(backend.eval(test | {"p": [1, 1, None]}, **options), mase=1)
+
+
+def test_a_history_is_priced_too(local):
+    train = {"t": [1, 2, 3], "y": [1, 2, 1], "price": [2, 3, 2]}
+    test, options = {"y": [1], "p": [3], "price": [6]}, {"metrics": "mase", "price": "price"}
+    check(
+        local.eval(test, history=fm.History(local.frame(train), time="t", season=1), **options),
+        mase=3,
+    )
+    del train["price"]
+    with pytest.raises(KeyError, match="the history needs the price too"):
+        local.eval(test, history=fm.History(local.frame(train), time="t", season=1), **options)
+
+
+def test_calls_leave_nothing_behind_in_a_history():
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=20_000), "p": 0})
+    frame["y"] = frame.index % 11
+    history = fm.History(frame[:-700], time="day", season=1)
+
+    def memory_after(calls):
+        for _ in range(calls):
+            weekly = pd.Grouper(key="day", freq="W")
+            fm.regr_eval(frame[-14:], "y", "p", sum_to=weekly, metrics="mase", history=history)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        assert -memory_after(2) + memory_after(5) < 50_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_only_the_time_key_is_applied_to_the_history(eager):

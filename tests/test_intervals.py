@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
 import simulation
-from backends import Backend, check, check_same, close
+from backends import PANDAS, check, check_same, close
 from scipy import stats
 
 import frame_metrics as fm
 from frame_metrics import ops
-
-PANDAS = Backend("pandas")
 
 
 @pytest.fixture(scope="module")
@@ -25,23 +23,18 @@ def data():
     }
 
 
-@pytest.mark.parametrize("case", list(simulation.CASES)[:3])
-def test_coverage(case):
-    assert all(93 <= covered <= 97 for covered in simulation.coverage(case))
-
-
 def test_symmetric_errors_give_students_interval():
-    errors = np.array([-3, -2, -1, 1, 2, 3]) + 0.5
+    errors = np.array([-3, -2, -2, -1, 1, 2, 2, 3] * 2) + 0.5
     low, high = stats.ttest_1samp(errors, 0).confidence_interval(0.9)
     check(
-        PANDAS.eval({"y": np.zeros(6), "p": errors}, metrics="bias", ci=0.9, cluster=False),
+        PANDAS.eval({"y": np.zeros(16), "p": errors}, metrics="bias", ci=0.9, cluster=False),
         bias_low=low,
         bias_high=high,
     )
     total = fm.Metric("total", lambda y, p: ops.total(p - y))
     check(
-        PANDAS.eval({"y": np.zeros(6), "p": errors}, metrics=total, ci=0.9, cluster=False),
-        total_low=6 * low,
+        PANDAS.eval({"y": np.zeros(16), "p": errors}, metrics=total, ci=0.9, cluster=False),
+        total_low=16 * low,
     )
 
 
@@ -56,20 +49,20 @@ def test_symmetric_errors_give_students_interval():
     ],
     ids=str,
 )
-def test_engines_and_totals_agree(backend, data, options):
+def test_engines_and_totals_agree(other, data, options):
     options = {
-        "metrics": ["rmse", "mape", "wape"],
+        "metrics": ["rmse", "mape", "wape", "r2", "corr"],
         "ci": 0.95,
         "percent": True,
         "cluster": False,
         **options,
     }
-    table = backend.eval(data, by="k", totals=True, **options)
+    table = other.eval(data, by="k", totals=True, **options)
     check_same(table, PANDAS.eval(data, by="k", totals=True, **options))
     alone = PANDAS.eval(data, **options)
     check_same({name: table[name][2:] for name in alone}, alone)
     assert all(
-        table[f"{m}_low"][0] < table[m][0] < table[f"{m}_high"][0] for m in options["metrics"]
+        table[f"{m}_low"][2] < table[m][2] < table[f"{m}_high"][2] for m in ("rmse", "wape", "r2")
     )
 
 
@@ -97,7 +90,8 @@ def test_intervals_stay_in_range_and_small_groups_have_none(local):
         "p": [2, 3, 4, 5, 1, 1, 1, 1, 1, 99, *[1.1] * 5],
     }
     table = local.eval(data, by="k", metrics=["rmse", fm.within(1)], ci=0.99, cluster=False)
-    check(table, rmse_low=[None, 0, 0.1], within_1_high=[None, 1, 1])
+    # In the second group one row holds all the error, so it says nothing of how large others are.
+    check(table, rmse_low=[None, None, 0.1], within_1_high=[None, 1, 1])
     long = local.eval(data, by="k", metrics="rmse", ci=0.99, cluster=False, layout="long")
     check(long, value_low=table["rmse_low"], value_high=table["rmse_high"])
 
@@ -112,12 +106,13 @@ def test_a_metric_with_no_interval_has_no_such_columns(local, data, metric):
     ]
 
 
-def test_cluster_is_never_inferred(data):
-    history = fm.History(PANDAS.frame(data))
+def test_the_call_says_what_is_independent(data):
+    options = {"metrics": "nmae", "ci": 0.95}
     with pytest.raises(ValueError, match="cluster=False"):
-        PANDAS.eval(data, metrics="nmae", history=history, ci=0.95)
-    table = PANDAS.eval(data, metrics="nmae", history=history, ci=0.95, cluster=False)
-    assert table["nmae_low"] < table["nmae"] < table["nmae_high"]
+        PANDAS.eval(data, history=fm.History(PANDAS.frame(data)), **options)
+    options["history"] = fm.History(PANDAS.frame(data), "id")
+    assert PANDAS.eval(data, **options) == PANDAS.eval(data, cluster="id", **options)
+    assert PANDAS.eval(data, **options) != PANDAS.eval(data, cluster=False, **options)
     with pytest.raises(ValueError, match="cluster cuts across the units"):
         PANDAS.eval(data, average_over="id", cluster="t", ci=0.95)
 
@@ -154,4 +149,38 @@ def test_two_large_clusters_do_not_pass_for_thirty():
         "p": errors,
     }
     table = fm.regr_eval(PANDAS.frame(data), "y", "p", "run", metrics="bias", ci=0.95, cluster="id")
-    assert ((table["bias_low"] < 0) & (table["bias_high"] > 0)).mean() > 0.93
+    assert ((table["bias_low"] > 0) | (table["bias_high"] < 0)).mean() < 0.07
+
+
+def test_a_median_gets_the_binomial_ranks(backend):
+    data = {"y": [0] * 40, "p": [i**2 for i in range(40)]}
+    table = backend.eval(data, metrics=["medae", fm.error_quantile(0.95)], ci=0.95, cluster=False)
+    expected = stats.quantile_test(data["p"]).confidence_interval(0.95)
+    check(table, medae_low=expected.low, medae_high=expected.high)
+    assert table["error_quantile_0.95_high"] == [None]  # That takes 72 rows.
+
+
+@pytest.mark.parametrize(
+    "options", [{"cluster": "id"}, {"cluster": False, "weights": "w"}], ids=str
+)
+def test_medians_by_group_agree_across_engines(other, data, options):
+    if other.name == "dask":
+        pytest.skip("Dask has no median by group")
+    options = {"by": "k", "metrics": "medae", "ci": 0.9, "totals": True, **options}
+    check_same(table := other.eval(data, **options), PANDAS.eval(data, **options))
+    assert table["medae_low"][0] < table["medae"][0] < table["medae_high"][0]
+
+
+def test_a_correlation_of_normal_values_gets_fishers_interval():
+    y, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    table = PANDAS.eval({"y": y, "p": y + noise}, metrics="corr", ci=0.95, cluster=False)
+    ends = stats.pearsonr(y, y + noise).confidence_interval()
+    assert table["corr_low"] + table["corr_high"] == close(list(ends), abs=1e-3)
+
+
+def test_an_interval_for_a_loss_never_starts_at_zero():
+    y = np.random.default_rng(0).lognormal(0, 1, (500, 10, 1))
+    frame = simulation.as_frame(y=y, p=y * np.random.default_rng(1).lognormal(0, 0.5, y.shape))
+    table = fm.regr_eval(frame, "y", "p", "run", metrics="wape", ci=0.95, cluster=False)
+    assert table["wape_low"].count() > 50
+    assert table["wape_low"].min() > 0

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import as_lists, check, must_use, thresholds
+from backends import as_lists, check, must_run, must_use, thresholds
 
 import frame_metrics as fm
-from frame_metrics._groups import sampling
+from frame_metrics._groups import grouping, integers, sampling
 from frame_metrics._hosts import pandas_columns
 
 ROWS, GROUPS = 20_000, 120
@@ -64,6 +64,7 @@ if find_spec("pyarrow"):
             (FLOATS, pa.float64()),
             (DECIMALS, pa.decimal128(10, 2)),
             (TEXTS, pa.string()),
+            (TEXTS, pa.large_string()),
             (TEXTS, pa.dictionary(pa.int32(), pa.string())),
             (DAYS, pa.date32()),
         )
@@ -72,7 +73,13 @@ if find_spec("pyarrow"):
 
 @pytest.fixture(autouse=True)
 def small_blocks():
-    with thresholds(block_rows=3000, part_rows=1500, piece_rows=3000):
+    with thresholds(
+        block_rows=3000,
+        part_rows=1500,
+        piece_rows=3000,
+        compiled_part_rows=1500,
+        first_table_bits=2,
+    ):
         yield
 
 
@@ -95,7 +102,7 @@ def arrange(request):
 
 
 @pytest.mark.parametrize("kind", POLARS)
-def test_polars_keys(kind, arrange):
+def test_polars_keys(kind, arrange, loop):
     keys, ranks, labels, expected = arrange(POLARS[kind][0])
     frame = pl.DataFrame({"k": pl.Series(keys, dtype=POLARS[kind][1]), "y": 0, "p": ranks})
     frame = pl.concat([frame[:7], frame[7:4000], frame[4000:]], rechunk=False)
@@ -105,7 +112,7 @@ def test_polars_keys(kind, arrange):
 
 
 @pytest.mark.parametrize("kind", PANDAS)
-def test_pandas_keys(kind, arrange):
+def test_pandas_keys(kind, arrange, loop):
     keys, ranks, labels, expected = arrange(PANDAS[kind][0])
     frame = pd.DataFrame({"k": pd.Series(keys, dtype=PANDAS[kind][1]), "y": 0, "p": ranks})
     frame = pd.concat([frame[:7], frame[7:4000], frame[4000:]])
@@ -140,7 +147,7 @@ def test_keys_that_share_a_hash_stay_apart():
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])
-def test_arrow_numbers_in_slices_of_chunks(dtype):
+def test_arrow_numbers_in_slices_of_chunks(dtype, loop):
     pytest.importorskip("pyarrow")
     part = pd.DataFrame({"y": [9, 1, None, 3] * 1000, "p": [9, 2, 2, None] * 1000})
     part = part.astype(f"{dtype}[pyarrow]")
@@ -163,7 +170,7 @@ def test_dask_partitions_with_categories_of_their_own(dask, keys):
     assert (as_lists(table), table["k"].dtype) == (as_lists(expected), "category")
 
 
-def test_chunked_arrow_keys_with_nan_and_null():
+def test_chunked_arrow_keys_with_nan_and_null(loop):
     pa = pytest.importorskip("pyarrow")
     keys = pa.chunked_array([pa.array([1.0, np.nan, None] * 100)] * 50)
     frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 1, "p": 2})
@@ -190,3 +197,38 @@ def test_object_keys_are_named_on_many_cores_too():
 def test_a_key_that_pandas_cannot_hold_is_named(duckdb):
     with pytest.raises(TypeError, match="'until'.*out of range"):
         fm.regr_eval(duckdb.sql("SELECT 'infinity'::DATE until, 1 y, 2 p"), "y", "p", "until")
+
+
+def test_equal_arrow_keys_are_one_group(loop):
+    pa = pytest.importorskip("pyarrow")
+    for keys in (pa.array([0.0, -0.0]), pa.DictionaryArray.from_arrays([0, 1], ["a", "a"])):
+        frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 0, "p": [1, 3]})
+        check(as_lists(fm.regr_eval(frame, "y", "p", "k")), n=2, mae=2)
+
+
+def test_arrow_views_are_keys_and_lists_are_refused(loop):
+    pa = pytest.importorskip("pyarrow")
+
+    def scored(keys):
+        frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 0, "p": [1, 3, 5]})
+        return as_lists(fm.regr_eval(frame, "y", "p", "k"))
+
+    check(scored(pa.array(["b", "a" * 20, "b"], pa.string_view())), k=["a" * 20, "b"], mae=[3, 3])
+    with pytest.raises(TypeError, match="Cannot group by 'k': it holds nested values"):
+        scored(pa.array([[1], [2], [1]]))
+
+
+@pytest.mark.parametrize(
+    ("module", "route", "keys"),
+    [
+        (grouping, "_starts_in", np.arange(ROWS) // 100),
+        (integers, "code_by_sample", np.arange(ROWS) % 7 * 10**12),
+        (grouping, "_without_idle_slots", np.arange(ROWS) % 2 * ROWS),
+    ],
+    ids=["runs", "a sample", "idle slots"],
+)
+def test_each_way_of_coding_runs_and_is_right(module, route, keys, monkeypatch):
+    monkeypatch.setenv("FRAME_METRICS_COMPILE", "0")
+    with must_run(module, route):
+        table = fm.regr_eval(pd.DataFrame({"k": keys, "y": 0, "p": keys}), "y", "p", "k")
+    assert table["k"].tolist() == table["mae"].tolist() == np.unique(keys).tolist()

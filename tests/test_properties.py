@@ -1,16 +1,19 @@
 """Random frames against exact arithmetic."""
 
+import os
 from collections import defaultdict
+from contextlib import nullcontext
 
 import numpy as np
 import oracle
 import polars as pl
 import pytest
-from backends import Backend, as_lists, check, check_same, close, must_use, thresholds
+from backends import Backend, as_lists, check, check_same, close, must_run, must_use, thresholds
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import frame_metrics as fm
+from frame_metrics._groups import threads
 
 values = st.one_of(
     st.none(),
@@ -29,7 +32,18 @@ rows = st.lists(
     min_size=1,
     max_size=30,
 )
-SIGNED = {"bias", "pbias", "me", "mpe", "sum_actual", "sum_predicted"}
+SIGNED = {
+    "bias",
+    "pbias",
+    "me",
+    "mpe",
+    "sum_error",
+    "sum_actual",
+    "sum_predicted",
+    "mean_actual",
+    "mean_predicted",
+}
+ABSOLUTE = {"r2", "explained_variance", "corr", "forecast_accuracy", "tracking_signal"}
 
 
 def as_data(rows):
@@ -51,7 +65,7 @@ def check_exact(table, rows, by, weighted, names=oracle.NAMES):
         exact = oracle.scores(complete)
         magnitudes = {"sum_actual": 0, "sum_predicted": 0, **exact}
         for name in names:
-            slack = 1e-12 if name in ("r2", "explained_variance", "corr") else 0
+            slack = 1e-12 if name in ABSOLUTE else 0
             if name in SIGNED:
                 size = {"bias": "mae", "me": "mae", "pbias": "wape", "mpe": "mape"}.get(name)
                 largest = sum(w * (abs(y) + abs(p)) for y, p, w in complete)
@@ -97,7 +111,9 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
     with thresholds(
         block_rows=block, part_rows=2, range_part_rows=1, longest_sum=2, probe_rows=2,
         shortest_run=1, sample_rows=1, piece_rows=1, sorted_texts=0, polars_kernel_rows=4,
-    ):  # fmt: skip
+        compiled_part_rows=2, compiled_block_rows=block, shared_block_rows=block, cached_bytes=0,
+        first_table_bits=1,
+    ), must_run(threads, "ThreadPoolExecutor") if len(rows) > 8 and os.cpu_count() > 1 and in_runs else nullcontext():  # fmt: skip
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
         table = eager.eval(as_data(rows), by=["k", "j"], **options)
     check_exact(table, rows, ["k", "j"], weighted)
@@ -147,7 +163,7 @@ def test_quantiles_follow_numpy(eager, groups, kind):
         np.testing.assert_allclose(table["signed"], expected, rtol=1e-15, atol=1e-15)
 
 
-def test_long_sums_keep_their_digits():
+def test_long_sums_keep_their_digits(loop):
     # Added one by one, these would be off by 5e-10 of their sum, and more as they grow.
     rows = 30_000_000
     data = {

@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from backends import close
 
@@ -83,3 +86,55 @@ def test_beer_matches_r_accuracy(local, published, season):
     )  # fmt: skip
     for name, values in expected.items():
         assert table[name] == close(values, rel=5e-7)
+
+
+def test_a_sum_of_car_parts_is_scaled_by_the_parts_in_it(backend, published):
+    train, test = (
+        pd.DataFrame(published(f"carparts_{part}.parquet")) for part in ("train", "test")
+    )
+    history = fm.History(train, "unique_id", "ds", 12)
+    table = backend.eval(
+        published("carparts_test.parquet"),
+        "y",
+        "snaive",
+        metrics="mase",
+        history=history,
+        sum_to="ds",
+    )
+    scored = test.dropna()
+    past = train[train["unique_id"].isin(scored["unique_id"])].groupby("ds")["y"].sum()
+    errors = (scored["snaive"] - scored["y"]).groupby(scored["ds"]).sum()
+    assert table["mase"] == close([errors.abs().mean() / past.diff(12).abs().mean()])
+    assert table["mase"] == printed(0.8189338, 7)
+
+
+def test_m4s_interval_score(local, published):
+    train, test = (
+        pd.DataFrame(published(f"m4_hourly_{part}.parquet")) for part in ("train", "test")
+    )
+    variance = (train.groupby("unique_id")["y"].diff() ** 2).groupby(train["unique_id"]).mean()
+    steps = test.groupby("unique_id").cumcount() + 1
+    reach = 1.959964 * np.sqrt(steps * test["unique_id"].map(variance))
+    test = test.assign(
+        **{"naive-lo-95": test["naive"] - reach, "naive-hi-95": test["naive"] + reach}
+    )
+    table = local.call(
+        fm.quantile_eval, test.to_dict("list"), "y", fm.bands("naive", 95), metrics="msis_95",
+        history=fm.History(train, "unique_id", "ds", 24), average_over="unique_id",
+    )  # fmt: skip
+    assert table["msis_95"] == printed(71.245, 3)
+
+
+def test_the_forecast_hub_matches_scoringutils(local, published):
+    long = pl.DataFrame(published("covid_hub.parquet"))
+    wide = long.pivot("quantile_level", values="predicted").filter(
+        pl.col("model").str.starts_with("Euro")
+    )
+    table = local.call(
+        fm.quantile_eval, wide.to_dict(as_series=False), "observed",
+        {q: str(q) for q in long["quantile_level"].unique()}, ["target_type", "model"],
+        metrics=["wis", "coverage_50", "coverage_90"],
+    )  # fmt: skip
+    assert [float(f"{wis:.3g}") for wis in table["wis"]] == [28500, 17900, 159, 41.4]
+    assert table["coverage_50"] == close([0.328, 0.391, 0.664, 0.875], abs=5e-4)
+    assert table["coverage_90"] == close([0.820, 0.805, 1, 1], abs=5e-4)

@@ -8,12 +8,11 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from backends import Backend, close
+from backends import PANDAS, close
 
 import frame_metrics as fm
 
 pytest.importorskip("altair")
-PANDAS = Backend("pandas")
 HOSTILE = "</script><img src=x onerror=alert(1)>&'\""
 
 

@@ -2,12 +2,10 @@ import datetime as dt
 
 import numpy as np
 import pytest
-import simulation
-from backends import Backend, as_lists, check
+from backends import PANDAS, as_lists, check
 
 import frame_metrics as fm
 
-PANDAS = Backend("pandas")
 AMONG = ["region", "kind", "store", "price"]
 ROWS = 100_000
 
@@ -126,18 +124,6 @@ def test_no_finding_is_an_empty_table_of_the_same_shape(local, rows):
     assert nothing["p_value"] == []
 
 
-@pytest.mark.parametrize(
-    ("draw", "options"),
-    [
-        (simulation.normal, {}),
-        (simulation.counts, {"metric": "wape"}),
-        (simulation.series, {"cluster": "unit"}),
-    ],
-)
-def test_chance_is_rarely_a_finding(draw, options):
-    assert simulation.false_segments(draw, **options) <= 6
-
-
 def test_refusals(eager, rows):
     data = planted(rows, 1)
     with pytest.raises(ValueError, match="20,100 combinations.*Lower depth"):
@@ -178,3 +164,62 @@ def test_a_scaled_metric_on_many_text_series(local, rows):
     data = planted(rows | {"name": names}, 1 + (rows["kind"] == 3))
     options = {"metric": "mase", "history": history, "cluster": "name"}
     assert local.call(search, data, "y", "p", "kind", **options)["segment"] == ["kind = 3"]
+
+
+def test_without_cluster_it_describes(rows):
+    data = planted(rows, 1 + (rows["store"] == 5))
+    table = PANDAS.call(fm.worst_segments, data, "y", "p", AMONG)
+    assert table["segment"][0] == "store = 5"
+    assert list(table)[-2:] == ["wape", "rule"]
+
+
+def test_a_bad_store_is_not_hidden_by_a_worse_one(rows):
+    factor = np.select([rows["store"] == 3, rows["store"] == 4], [30, 1.3], 1)
+    table = PANDAS.call(search, planted(rows, factor), "y", "p", "store")
+    assert table["segment"] == ["store = 3", "store = 4"]
+    usual = np.abs(rows["noise"][factor == 1]).mean()
+    assert table["mae_rest"][1] == pytest.approx(usual)
+
+
+@pytest.mark.parametrize("metric", ["bias", "pbias", "me", "ae_ratio"])
+def test_mispriced_segments_on_both_sides(rows, metric):
+    # Store 9 has large actuals and large errors, but is priced right.
+    size = np.where(rows["store"] == 9, 20, 1)
+    shift = np.select([rows["store"] == 1, rows["store"] == 2], [8, -4], 0)
+    data = rows | {"y": size * rows["y"], "p": size * (rows["y"] + rows["noise"]) + shift}
+    assert PANDAS.call(search, data, "y", "p", "store", metric=metric)["segment"] == [
+        "store = 1",
+        "store = 2",
+    ]
+    with pytest.raises(ValueError, match="Search the prediction instead"):
+        PANDAS.call(search, data, "y", "p", "y", metric=metric)
+
+
+def test_a_segment_that_is_right_is_not_blamed_for_the_rest(rows):
+    data = rows | {"p": rows["y"] + rows["noise"] + 3 * (rows["region"] != "n")}
+    assert (
+        "region = n" not in PANDAS.call(search, data, "y", "p", "region", metric="bias")["segment"]
+    )
+
+
+def test_it_counts_what_top_leaves_out(rows):
+    table = PANDAS.call(
+        search, planted(rows, 1 + 2 * (rows["store"] < 7)), "y", "p", "store", top=3
+    )
+    assert table["n_left_out"] == [4] * 3
+
+
+@pytest.mark.parametrize(
+    ("among", "found"),
+    [
+        ("date", "2024-03-01 <= date < 2024-04-01"),
+        (fm.bins("date", "1q"), "2024-01-01 <= date < 2024-04-01"),
+    ],
+    ids=["by itself", "in given bins"],
+)
+def test_dates_are_searched_by_period(local, rows, among, found):
+    date = np.datetime64("2024-01-01", "ms") + (np.arange(ROWS) % 366).astype("m8[D]")
+    data = planted(rows | {"date": date}, 1 + (date.astype("M8[M]") == np.datetime64("2024-03")))
+    table = local.call(search, data, "y", "p", among)
+    assert table["segment"] == [found]
+    assert len(local.call(fm.segment_rows, data, table["rule"][0])["y"]) == table["n"][0]

@@ -31,13 +31,12 @@ class Thresholds:
     compiled_rows: int = 1 << 13
     # The fewest rows that a compiled loop gets a thread for.
     compiled_part_rows: int = 1 << 17
-    # Rows for one call of a compiled loop: alone, beside other work on them, and when hashing.
+    # Rows for one call of a compiled loop: alone, and beside other work on the same rows.
     compiled_block_rows: int = 1 << 20
     shared_block_rows: int = 1 << 16
-    hashed_block_rows: int = 1 << 14
     # Larger tables are fetched ahead of their use.
     cached_bytes: int = 1 << 19
-    first_table_bits: int = 11
+    first_table_bits: int = 13
 
     # From these, polars' own query beats NumPy's two threads.
     query_threads: int = 5

@@ -28,6 +28,22 @@ def code(column: Column) -> Codes:
     return _code_by_hashing(column)
 
 
+def code_distinct(column: Column) -> Codes:
+    """For a column in which no two values have the same bytes, so that hashing has no use."""
+    if not _is_arrow_text(column) or str(_arrow(column).type) == "string_view":
+        return code(column)
+    known = np.flatnonzero(~column.isna())
+    order = known[_sort_order(column if len(known) == len(column) else column.take(known))]
+    slots = np.full(len(column), len(order))
+    slots[order] = np.arange(len(order))
+    return Codes(slots, len(order) + 1, (Labels(column, np.append(order, -1)),))
+
+
+def _is_arrow_text(column: Column) -> bool:
+    is_arrow = isinstance(column, pd.arrays.ArrowExtensionArray)
+    return is_arrow and types.is_string_dtype(column.dtype)
+
+
 def integer_chunks(column: Column) -> list[Array] | None:
     """What an extension array with no nulls is made of, if that is integers."""
     is_times = isinstance(column, pd.arrays.DatetimeArray)
@@ -117,12 +133,7 @@ def _code_in_pieces(column: Column) -> Codes:
 
 
 def _sort_order(distinct: Column) -> Array:
-    is_arrow = isinstance(distinct, pd.arrays.ArrowExtensionArray)
-    if (
-        is_arrow
-        and types.is_string_dtype(distinct.dtype)
-        and len(distinct) > THRESHOLDS.sorted_texts
-    ):
+    if _is_arrow_text(distinct) and len(distinct) > THRESHOLDS.sorted_texts:
         # In the same order as Arrow would, and several times faster.
         return np.asarray(pl.Series(_arrow(distinct)).arg_sort().to_numpy(), np.intp)
     if not types.is_object_dtype(distinct.dtype):

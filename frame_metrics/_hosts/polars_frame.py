@@ -1,6 +1,7 @@
 """Checks and reads a polars frame, eager or lazy."""
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -138,7 +139,7 @@ class PolarsFrame(LocalFrame):
     def _read(self, field: Field) -> pl.Series:
         if field not in self._columns:
             assert self._eager is not None
-            self._columns[field] = _collect(self._eager, [field])[field]
+            self._columns[field] = _read_from(self._eager, field)
         return self._columns[field]
 
     def _fields(self) -> list[Field]:
@@ -146,23 +147,30 @@ class PolarsFrame(LocalFrame):
 
     def rows(self, needs_sorting: bool = False) -> Rows:
         query = PolarsEngine(self.host, self._select)
-        if self._eager is None:
+        if self._eager is None and not _is_in_memory(self._frame.lazy()):
             return Rows(self.host, self.inputs, query=query)
         # polars can panic on such keys, where NumPy's route codes them or names the cause.
         dtypes = (field.source.dtype for field in self._fields())
         if needs_sorting or any(d.is_nested() or isinstance(d, pl.Object) for d in dtypes):
             return self.load()
-        return Rows(self.host, self.inputs, Store(self.host, self._eager.height, self._read), query)
+        return Rows(self.host, self.inputs, self._store(self._in_memory()), query)
 
     def load(self) -> Rows:
-        if self._eager is None:
-            return self._load(self._frame)
-        return Rows(self.host, self.inputs, Store(self.host, self._eager.height, self._read))
+        return Rows(self.host, self.inputs, self._store(self._in_memory()))
 
-    def _load(self, frame: pl.DataFrame | pl.LazyFrame) -> Rows:
+    def _in_memory(self) -> pl.DataFrame | pl.LazyFrame:
+        """The frame, eager if that costs nothing."""
+        if self._eager is None and _is_in_memory(self._frame.lazy()):
+            return self._frame.lazy().collect(engine="in-memory")
+        return self._frame
+
+    def _store(self, frame: pl.DataFrame | pl.LazyFrame) -> Store:
+        if frame is self._eager:
+            return Store(self.host, frame.height, self._read)
+        if isinstance(frame, pl.DataFrame):
+            return Store(self.host, frame.height, cache(partial(_read_from, frame)))
         columns = _collect(frame, self._fields())
-        size = len(next(iter(columns.values())))
-        return Rows(self.host, self.inputs, Store(self.host, size, columns.__getitem__))
+        return Store(self.host, len(next(iter(columns.values()))), columns.__getitem__)
 
     def _select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> pl.LazyFrame:
         columns = [_as_float(given).alias(name) for name, given in values.items()]
@@ -199,13 +207,24 @@ class PolarsFrame(LocalFrame):
 
         def filtered() -> pl.DataFrame:
             frame = self._frame.lazy().collect()
-            return frame.filter(keep(self._load(frame)))
+            return frame.filter(keep(Rows(self.host, self.inputs, self._store(frame))))
 
         return _when_collected(self._frame.collect_schema(), filtered)
 
 
 def _field(name: Hashable, given: int | pl.Expr | pl.Series, dtype: pl.DataType) -> Field:
     return Field(name, _Source(given, dtype), _FLOAT_BITS.get(type(dtype), 64))
+
+
+def _is_in_memory(frame: pl.LazyFrame) -> bool:
+    """Whether it is only `df.lazy()`, with no step of its own. Only its plan's text says so."""
+    return frame.explain(optimized=False).startswith("DF [")
+
+
+def _read_from(frame: pl.DataFrame, field: Field) -> pl.Series:
+    if isinstance(field.source.given, int):
+        return frame.to_series(field.source.given).alias("")
+    return _collect(frame, [field])[field]
 
 
 def _on_every_row(frame: pl.DataFrame | pl.LazyFrame, columns: list[pl.Expr]) -> pl.LazyFrame:

@@ -1,13 +1,13 @@
-"""The two loops that number distinct keys: one describes each key, and one looks it up.
+"""The loop that numbers distinct keys in a hash table.
 
-A description is four 64-bit words. For up to 16 bytes, the first two hold all of them. For more,
-they hold the first 8 and a hash of the rest, and the bytes themselves are compared too. The third
-has the length and, in the table, the key's number from 1; the fourth is the bytes' address.
-No loop reads a byte that is not part of a key.
+A key is described in four 64-bit words. For up to 16 bytes, the first two hold all of them. For
+more, they hold the first 8 and a hash of the rest, and the bytes themselves are compared too. The
+third has the length and, in the table, the key's number from 1; the fourth is the bytes' address.
+No byte is read that is not part of a key.
 """
 
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -23,35 +23,70 @@ from frame_metrics._engines.compiled.jit import (
 from frame_metrics._groups.memory_layout import Layout
 
 WORDS = 4
-_BYTES = 8 * WORDS
+# Keys that are described already, as those of an outgrown table are.
+DESCRIBED = Layout("described", 8 * WORDS, 8 * WORDS)
 _LONGEST_INLINE_VIEW = 12
-_AHEAD = 16
+# This many keys are described and their entries fetched, before the first is looked up.
+_BATCH = 64
 _ODD = [0x9E3779B97F4A7C15 - 2**64, 0x2545F4914F6CDD1D]
 
 
+class _Table(NamedTuple):
+    """The addresses of the entries, of the count of keys and of each key's first row; the shift
+    that makes a hash a position; and the count at which the table is full.
+    """
+
+    entries: Any
+    counter: Any
+    examples: Any
+    shift: Any
+    full: Any
+
+
 @lru_cache(maxsize=64)
-def describer(layout: Layout) -> Kernel:
-    """Its arguments: the rows, the address to write their descriptions to, and the column."""
+def numberer(layout: Layout) -> Kernel:
+    """Its arguments: the rows, the first one's position, the address of their numbers, the column
+    and the `_Table`. It returns how many rows it did, which is fewer if the table is full.
+    """
     b = Builder()
-    rows, descriptions, keys = b.argument(), b.argument(), b.column(layout)
-    with b.count(integer(0), rows) as row:
-        # This is a null. An empty text has 0 as its second word.
-        words = [b.variable(integer(word)) for word in (0, 1, 0, 0)]
-        is_there = (
-            ir.Constant(ir.IntType(1), True)
-            if layout.nulls == "none"
-            else b.not_(b.is_null(keys, row))
-        )
-        with b.if_then(is_there):
-            if layout.is_text:
-                _describe_text(b, *_find_text(b, keys, row), words)
-            else:
-                b.store(b.read_integer(keys, row), words[0])
-                b.store(integer(0), words[1])
-        for i, word in enumerate(words):
-            b.write(b.load(word), b.address(descriptions, row, _BYTES), integer(i), 8)
+    rows, first_row, numbers, keys = b.argument(), b.argument(), b.argument(), b.column(layout)
+    table = _Table(*(b.argument() for _ in _Table._fields))
+    # For each key of a batch, its words and then its position in the table.
+    batch, stride = b.ptrtoint(b.alloca(I64, _BATCH * (WORDS + 1)), I64), 8 * (WORDS + 1)
+    with b.count(integer(0), rows, _BATCH) as start:
+        size = b.at_most(b.sub(rows, start), integer(_BATCH))
+        with b.count(integer(0), size) as i:
+            words = _describe(b, keys, b.add(start, i))
+            home = b.lshr(_hash(b, words), table.shift)
+            b.prefetch(b.address(table.entries, home, DESCRIBED.stride))
+            for j, word in enumerate((*words, home)):
+                b.write(word, b.address(batch, i, stride), integer(j), 8)
+        with b.count(integer(0), size) as i:
+            *words, home = _read_words(b, b.address(batch, i, stride), WORDS + 1)
+            row = b.add(start, i)
+            number = _look_up(b, table, words, home, row, first_row)
+            b.write(b.trunc(b.sub(number, integer(1)), I32), numbers, row, 4)
     b.ret(rows)
     return b.compile()
+
+
+def _read_words(b: Builder, address: Any, count: int = WORDS) -> list[Any]:
+    return [b.read(I64, address, integer(i), 8) for i in range(count)]
+
+
+def _describe(b: Builder, keys: ColumnArguments, row: Any) -> list[Any]:
+    if keys.layout is DESCRIBED:
+        return _read_words(b, b.address(keys.values, row, DESCRIBED.stride))
+    # This is a null. An empty text and the number 0 have 0 as their second word.
+    words = [b.variable(integer(word)) for word in (0, 1, 0, 0)]
+    is_there = ir.IntType(1)(1) if keys.layout.nulls == "none" else b.not_(b.is_null(keys, row))
+    with b.if_then(is_there):
+        b.store(integer(0), words[1])
+        if keys.layout.is_text:
+            _describe_text(b, *_find_text(b, keys, row), words)
+        else:
+            b.store(b.read_integer(keys, row), words[0])
+    return [b.load(word) for word in words]
 
 
 def _find_text(b: Builder, keys: ColumnArguments, row: Any) -> tuple[Any, Any]:
@@ -77,12 +112,11 @@ def _describe_text(b: Builder, address: Any, length: Any, words: list[Any]) -> N
         b.store(read(kind, integer(0)), first)
         b.store(read(kind, b.sub(length, integer(kind.width // 8))), second)
 
-    b.store(integer(0), second)
     with b.if_else(b.icmp_unsigned(">=", length, integer(8))) as (long, short):
         with long:
             from_both_ends(I64)
             with b.count(integer(8), b.sub(length, integer(8)), 8) as position:
-                b.store(b.add(_mix(b, b.load(second), 0), read(I64, position)), second)
+                b.store(b.add(_mix(b, b.load(second)), read(I64, position)), second)
         with short, b.if_else(b.icmp_unsigned(">=", length, integer(4))) as (middling, tiny):
             with middling:
                 from_both_ends(I32)
@@ -94,63 +128,46 @@ def _describe_text(b: Builder, address: Any, length: Any, words: list[Any]) -> N
     b.store(address, words[3])
 
 
-def _mix(b: Builder, word: Any, which: int) -> Any:
-    product = b.mul(word, integer(_ODD[which]))
+def _mix(b: Builder, word: Any) -> Any:
+    product = b.mul(word, integer(_ODD[0]))
     return b.xor(product, b.lshr(product, integer(32)))
 
 
-@cache
-def finder() -> Kernel:
-    """Its arguments: the first and the last row; the addresses of the descriptions, the rows'
-    numbers, the table and its count of keys; the shift that makes a hash a position; the count at
-    which the table is full; and the address of each key's first row, with that of row 0.
+def _hash(b: Builder, words: list[Any]) -> Any:
+    """Its high bits depend on every bit of the key."""
+    first, second = _mix(b, b.add(words[0], words[2])), words[1]
+    return b.mul(_mix(b, b.add(first, second)), integer(_ODD[1]))
 
-    It returns the row that it stopped at, which is early if the table is full.
-    """
-    b = Builder()
-    start, stop, descriptions, numbers, table, counter = (b.argument() for _ in range(6))
-    shift, full, examples, first_row = (b.argument() for _ in range(4))
-    last_position = b.lshr(integer(-1), shift)
 
-    def described(row: Any) -> list[Any]:
-        at = b.address(descriptions, row, _BYTES)
-        return [b.read(I64, at, integer(i), 8) for i in range(WORDS)]
-
-    def home(words: list[Any]) -> Any:
-        mixed = b.add(_mix(b, b.add(words[0], words[2]), 0), words[1])
-        return b.lshr(b.mul(_mix(b, mixed, 1), integer(_ODD[0])), shift)
-
-    with b.count(start, stop) as row:
-        with b.if_then(b.icmp_unsigned(">", last_position, integer(1 << 14))):
-            ahead = b.at_most(b.add(row, integer(_AHEAD)), b.sub(stop, integer(1)))
-            b.prefetch(b.address(table, home(described(ahead)), _BYTES))
-        words = described(row)
-        position, number = b.variable(home(words)), b.variable(integer(0))
-        probe, done = b.append_basic_block(), b.append_basic_block()
-        b.branch(probe)
-        b.position_at_end(probe)
-        entry = b.address(table, b.load(position), _BYTES)
-        held = [b.read(I64, entry, integer(i), 8) for i in range(WORDS)]
-        b.store(b.lshr(held[2], integer(32)), number)
-        with b.if_then(b.icmp_unsigned("==", b.load(number), integer(0)), likely=False):
-            count = b.read(I64, counter)
-            with b.if_then(b.icmp_unsigned(">=", count, full)):
-                b.ret(row)
-            b.store(b.add(count, integer(1)), number)
-            b.write(b.load(number), counter, integer(0), 8)
-            b.write(b.add(first_row, row), examples, count, 8)
-            numbered = b.or_(words[2], b.shl(b.load(number), integer(32)))
-            for i, word in enumerate((words[0], words[1], numbered, words[3])):
-                b.write(word, entry, integer(i), 8)
-            b.branch(done)
-        with b.if_then(_are_equal(b, words, held), likely=True):
-            b.branch(done)
-        b.store(b.and_(b.add(b.load(position), integer(1)), last_position), position)
-        b.branch(probe)
-        b.position_at_end(done)
-        b.write(b.trunc(b.sub(b.load(number), integer(1)), I32), numbers, row, 4)
-    b.ret(stop)
-    return b.compile()
+def _look_up(
+    b: Builder, table: _Table, words: list[Any], home: Any, row: Any, first_row: Any
+) -> Any:
+    """The key's number from 1, by linear probing. A new key is entered, unless the table is full."""
+    position, number = b.variable(home), b.variable(integer(0))
+    probe, done = b.append_basic_block(), b.append_basic_block()
+    b.branch(probe)
+    b.position_at_end(probe)
+    entry = b.address(table.entries, b.load(position), DESCRIBED.stride)
+    held = _read_words(b, entry)
+    b.store(b.lshr(held[2], integer(32)), number)
+    with b.if_then(b.icmp_unsigned("==", b.load(number), integer(0)), likely=False):
+        count = b.read(I64, table.counter)
+        with b.if_then(b.icmp_unsigned(">=", count, table.full)):
+            b.ret(row)
+        b.store(b.add(count, integer(1)), number)
+        b.write(b.load(number), table.counter, integer(0), 8)
+        b.write(b.add(first_row, row), table.examples, count, 8)
+        numbered = b.or_(words[2], b.shl(b.load(number), integer(32)))
+        for i, word in enumerate((words[0], words[1], numbered, words[3])):
+            b.write(word, entry, integer(i), 8)
+        b.branch(done)
+    with b.if_then(_are_equal(b, words, held), likely=True):
+        b.branch(done)
+    last_position = b.lshr(integer(-1), table.shift)
+    b.store(b.and_(b.add(b.load(position), integer(1)), last_position), position)
+    b.branch(probe)
+    b.position_at_end(done)
+    return b.load(number)
 
 
 def _are_equal(b: Builder, words: list[Any], held: list[Any]) -> Any:

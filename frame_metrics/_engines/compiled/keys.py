@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frame_metrics._engines.compiled.hashing import WORDS, describer, finder
+from frame_metrics._engines.compiled.hashing import DESCRIBED, WORDS, numberer
 from frame_metrics._engines.compiled.loop import Chunks, pieces
 from frame_metrics._groups.columns import Codes, Host
 from frame_metrics._groups.memory_layout import Chunk
@@ -24,10 +24,11 @@ def code(host: Host, column: Column) -> Codes:
         return host.code(column)
     numbers, examples, parts = _number(Chunks(chunks), len(column))
     distinct = host.take(column, examples)
-    if parts > 1 and (again := host.chunks(distinct)) and len(examples) >= THRESHOLDS.compiled_rows:
-        positions, fewer, _ = _number(Chunks(again), len(examples), most_parts=1)
-        return host.code(host.take(distinct, fewer)).spread(positions).spread(numbers)
-    return host.code(distinct).spread(numbers)
+    if parts == 1:
+        return host.code_distinct(distinct).spread(numbers)
+    # The threads have found many of the same keys.
+    positions, fewer, _ = _number(Chunks(host.chunks(distinct) or []), len(examples), most_parts=1)
+    return host.code_distinct(host.take(distinct, fewer)).spread(positions).spread(numbers)
 
 
 def _are_close_integers(host: Host, column: Column, chunks: Sequence[Chunk]) -> bool:
@@ -44,12 +45,8 @@ def _number(keys: Chunks, rows: int, most_parts: int | None = None) -> tuple[Arr
 
     def number_part(part: slice) -> tuple[slice, Array]:
         table = _Table()
-        descriptions = np.empty((min(rows, THRESHOLDS.hashed_block_rows), WORDS), np.int64)
-        for block in pieces(part, len(descriptions), [keys]):
-            chunk, row = keys.at(block.start)
-            size = block.stop - block.start
-            describer(chunk.layout)([size, descriptions.ctypes.data, *chunk.addresses(row)])
-            table.find(descriptions[:size], numbers[block], block.start)
+        for block in pieces(part, THRESHOLDS.compiled_block_rows, [keys]):
+            table.number(*keys.at(block.start), numbers[block], block.start)
         return part, table.examples[: table.count[0]]
 
     if (
@@ -87,18 +84,17 @@ class _Table:
         )
         self.examples = np.empty(self._full, np.int64)
 
-    def find(self, descriptions: Array, numbers: Array, first_row: int) -> None:
-        row = 0
-        while (row := self._find_from(row, descriptions, numbers, first_row)) < len(numbers):
+    def number(self, chunk: Chunk, start: int, numbers: Array, first_row: int) -> None:
+        """Fills `numbers` for the chunk's rows from `start`, the first of which is `first_row`."""
+        done = 0
+        while True:
+            table = [own.ctypes.data for own in (self._entries, self.count, self.examples)]
+            rows = [len(numbers) - done, first_row + done, numbers[done:].ctypes.data]
+            limits = [64 - self._bits, self._full]
+            done += numberer(chunk.layout)([*rows, *chunk.addresses(start + done), *table, *limits])
+            if done == len(numbers):
+                return
             self._grow()
-
-    def _find_from(self, row: int, descriptions: Array, numbers: Array, first_row: int) -> int:
-        arrays = (descriptions, numbers, self._entries, self.count)
-        addresses = [array.ctypes.data for array in arrays]
-        limits = [64 - self._bits, self._full]
-        return finder()(
-            [row, len(numbers), *addresses, *limits, self.examples.ctypes.data, first_row]
-        )
 
     def _grow(self) -> None:
         """Entering the keys again in the order of their numbers gives them the same numbers."""
@@ -111,5 +107,6 @@ class _Table:
         del entries
         self._allocate(self._bits + 2)
         self.count[0] = 0
-        self._find_from(0, descriptions, np.empty(len(descriptions), np.int32), 0)
+        described = Chunk(DESCRIBED, len(descriptions), descriptions.ctypes.data, descriptions)
+        self.number(described, 0, np.empty(described.rows, np.int32), 0)
         self.examples[: len(examples)] = examples

@@ -1,0 +1,268 @@
+"""The compiled loops read raw memory, so they are held to NumPy's answer on awkward buffers."""
+
+import ctypes
+import mmap
+import multiprocessing
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from backends import as_lists, check, check_same, compiled, must_run, must_use, thresholds
+
+import frame_metrics as fm
+from frame_metrics._engines import choice
+from frame_metrics._groups import threads
+
+pytest.importorskip("llvmlite")
+from frame_metrics._engines.compiled import kernel, keys
+
+METRICS = ["mae", "rmse", "mape", "max_error", "r2", "rmsle", "medae", fm.huber(0.7)]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect and fork")
+
+
+def agree(frame, by="k", predicted="p"):
+    with thresholds(compiled_rows=10**9), must_use("numpy"):
+        expected = as_lists(fm.regr_eval(frame, "y", predicted, by, metrics=METRICS))
+    small = {"compiled_part_rows": 40, "compiled_block_rows": 70, "shared_block_rows": 50}
+    with (
+        compiled(first_table_bits=1, cached_bytes=0, longest_sum=60, **small),
+        must_use("compiled"),
+    ):
+        table = as_lists(fm.regr_eval(frame, "y", predicted, by, metrics=METRICS))
+    check_same(table, expected, rel=1e-11)
+    return table
+
+
+def numbers(rows=300):
+    rng = np.random.default_rng(0)
+    return {
+        "k": rng.integers(0, 7, rows),
+        "y": rng.integers(0, 9, rows),
+        "p": rng.integers(0, 99, rows),
+    }
+
+
+def unaligned(values):
+    return np.frombuffer(b"x" + values.tobytes(), values.dtype, offset=1)  # It is read-only too.
+
+
+ARRANGEMENTS = {
+    "strided": lambda values: values.repeat(3)[::3],
+    "backwards": lambda values: values[::-1],
+    "unaligned": unaligned,
+    "broadcast": lambda values: np.broadcast_to(values[:1], values.shape),
+    "empty": lambda values: values[:0],
+}
+
+
+@pytest.mark.parametrize("arrange", ARRANGEMENTS)
+@pytest.mark.parametrize("dtype", ["bool", "i1", "u2", "i4", "u8", "f2", "f4", "f8"])
+def test_numpy_buffers(arrange, dtype):
+    columns = {name: ARRANGEMENTS[arrange](own.astype(dtype)) for name, own in numbers().items()}
+    frame = pd.DataFrame(columns, copy=False)
+    assert arrange == "empty" or np.shares_memory(frame["p"].to_numpy(), columns["p"])
+    agree(frame)
+
+
+def test_numbers_in_the_other_byte_order():
+    agree(pd.DataFrame(numbers()).astype({"y": ">i4", "p": ">f8"}))
+
+
+def test_the_largest_unsigned_numbers():
+    frame = pd.DataFrame({"k": 1, "y": np.full(9, 2**64 - 1, "u8"), "p": 0})
+    check(agree(frame), mae=2.0**64)
+
+
+@pytest.mark.parametrize(
+    "kind", ["Int16", "Float32", "boolean", "int8[pyarrow]", "double[pyarrow]", "polars"]
+)
+@pytest.mark.parametrize("start", [0, 3, 11])
+def test_nulls_in_slices_of_chunks(kind, start):
+    if "pyarrow" in kind:
+        pytest.importorskip("pyarrow")
+    rng = np.random.default_rng(1)
+    data = {
+        name: np.where(rng.random(300) < 0.2, None, own % (2 if kind == "boolean" else 99)).tolist()
+        for name, own in numbers().items()
+    }
+    if kind == "polars":
+        whole = pl.DataFrame(data)
+        frame = pl.concat([whole[start:101], whole[:0], whole[5:6], whole[13:]], rechunk=False)
+        frame = frame.with_columns(pl.col("y").rechunk())
+    else:
+        whole = pd.DataFrame({name: pd.array(own, dtype=kind) for name, own in data.items()})
+        frame = pd.concat([whole[start:101], whole[:0], whole[5:6], whole[13:]])[
+            start :: 1 + start // 10
+        ]
+    agree(frame)
+
+
+def texts():
+    """Of every length up to 100, in pairs that differ in one byte, wherever that is."""
+    plain = ["a" * length for length in range(101)]
+    return plain + [
+        text[:i] + mark + text[i + 1 :]
+        for text in plain[::3] + plain[:20]
+        for i in range(len(text))
+        for mark in "b\0"
+    ]
+
+
+@pytest.mark.parametrize("kind", ["polars", "string", "large_string", "string_view"])
+def test_texts_that_differ_in_one_byte(kind):
+    labels = sorted(set(texts()))
+    ranks = np.random.default_rng(0).permutation(3 * (len(labels) + 1)) % (len(labels) + 1)
+    values = [[*labels, None][rank] for rank in ranks]
+    if kind == "polars":
+        frame = pl.DataFrame({"k": values, "y": 0, "p": ranks})[1:]
+    else:
+        pa = pytest.importorskip("pyarrow")
+        column = pa.chunked_array([values[:77], values[77:]], getattr(pa, kind)())
+        frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(column), "y": 0, "p": ranks})[1:]
+    with compiled(first_table_bits=1, compiled_part_rows=500), must_run(keys, "numberer"):
+        table = as_lists(fm.regr_eval(frame, "y", "p", "k"))
+    assert (table["k"], table["mae"]) == ([*labels, None], list(range(len(labels) + 1)))
+
+
+def test_long_texts_that_share_a_hash_stay_apart():
+    from frame_metrics._engines.compiled import hashing
+
+    frame = pl.DataFrame(
+        {"k": [f"{'a' * 8}{i}{'a' * 30}" for i in range(10)] * 2, "y": 0, "p": list(range(10)) * 2}
+    )
+    hashing.numberer.cache_clear()
+    with compiled(), mock.patch.object(hashing, "_mix", lambda b, word: hashing.integer(0)):
+        table = fm.regr_eval(frame, "y", "p", "k")
+    hashing.numberer.cache_clear()
+    assert table["mae"].to_list() == list(range(10))
+
+
+def fenced(content, at_end):
+    """The bytes, right before or after a page that cannot be read."""
+    page, pa = mmap.PAGESIZE, pytest.importorskip("pyarrow")
+    memory = mmap.mmap(-1, 3 * page)
+    start = 2 * page - len(content) if at_end else page
+    memory[start : start + len(content)] = content
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    for fence in (address, address + 2 * page):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+    return pa.foreign_buffer(address + start, len(content), memory)
+
+
+@on_linux
+@pytest.mark.parametrize("at_end", [True, False])
+@pytest.mark.parametrize("as_views", [False, True])
+def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
+    pa = pytest.importorskip("pyarrow")
+    for length in range(101):
+        plain = pa.array(
+            [None, "x" * length, "x" * length], pa.string_view() if as_views else pa.string()
+        )
+        sizes = [1, 48, 2 * length] if as_views else [1, 16, 2 * length]
+        buffers = [
+            fenced(own.to_pybytes()[:size], at_end)
+            for own, size in zip(plain.buffers(), sizes, strict=False)
+        ]
+        column = pd.arrays.ArrowExtensionArray(pa.Array.from_buffers(plain.type, 3, buffers))
+        p = pa.Array.from_buffers(
+            pa.int8(), 3, [fenced(b"\x07", at_end), fenced(b"\x05\x01\x03", at_end)]
+        )
+        frame = pd.DataFrame(
+            {"k": column, "y": 0, "p": pd.arrays.ArrowExtensionArray(p)}, copy=False
+        )
+        with compiled(cached_bytes=0), must_run(keys, "numberer"):
+            check(as_lists(fm.regr_eval(frame, "y", "p", "k")), k=["x" * length, None], mae=[2, 5])
+
+
+def test_the_table_grows_in_the_middle_of_a_block():
+    rng = np.random.default_rng(0)
+    codes = np.concatenate([rng.integers(0, 3, 5000), rng.integers(0, 20_000, 45_000)])
+    frame = pd.DataFrame({"k": codes * 10**12, "y": 0, "p": codes})
+    with (
+        compiled(first_table_bits=3, compiled_part_rows=10_000),
+        mock.patch.object(
+            keys._Table, "_grow", autospec=True, side_effect=keys._Table._grow
+        ) as grow,
+    ):
+        table = fm.regr_eval(frame, "y", "p", "k")
+    assert grow.call_count > 3
+    assert table["mae"].tolist() == (table["k"] // 10**12).tolist() == np.unique(codes).tolist()
+
+
+def test_many_models_and_parameters_reuse_their_loops():
+    frame = pd.DataFrame(numbers()).assign(**{f"m{i}": np.arange(300.0) + i for i in range(30)})
+    kernel.kernel_for.cache_clear()
+    with compiled():
+        for q in (0.1, 0.2, 0.3):
+            fm.regr_eval(
+                frame, "y", [f"m{i}" for i in range(30)], "k", metrics=["mae", fm.pinball(q)]
+            )
+    assert kernel.kernel_for.cache_info().misses == 2  # The first model's also counts the rows.
+
+
+def large():
+    rng = np.random.default_rng(0)
+    return pl.DataFrame(
+        {"k": rng.integers(0, 50, 600_000).astype(str), "y": rng.random(600_000), "p": 0.1}
+    )
+
+
+def scores():
+    return fm.regr_eval(large(), "y", "p", "k").rows()
+
+
+@pytest.mark.parametrize("cores", [1, 3, 16])
+def test_any_number_of_cores(cores):
+    expected = as_lists(fm.regr_eval(large(), "y", "p", "k"))
+    with (
+        mock.patch("os.sched_getaffinity", return_value=range(cores), create=True),
+        thresholds(compiled_part_rows=10_000),
+    ):
+        assert len(threads.in_parts(10**6, lambda part: part, 99, 1)) == cores
+        check_same(as_lists(fm.regr_eval(large(), "y", "p", "k")), expected, rel=1e-12)
+
+
+def test_the_same_digits_from_several_threads():
+    kernel.kernel_for.cache_clear()
+    with ThreadPoolExecutor(4) as pool:
+        tables = [pool.submit(scores) for _ in range(4)]
+    assert [table.result() for table in tables] == [scores()] * 4
+
+
+def in_pandas(metric):
+    frame = pd.DataFrame({"k": np.arange(400_000) % 2 * 10**12, "y": 1.0, "p": 3.0})
+    return fm.regr_eval(frame, "y", "p", "k", metrics=metric)[metric].tolist()
+
+
+@on_linux
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+def test_after_a_fork():
+    assert in_pandas("mae") == [2, 2]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map_async(in_pandas, ["mae", "pbias"]).get(60) == [[2, 2], [2, 2]]
+
+
+def test_the_environment_caps_threads_and_turns_the_compiler_off(monkeypatch):
+    monkeypatch.setenv("FRAME_METRICS_THREADS", "1")
+    with (
+        mock.patch.object(threads, "ThreadPoolExecutor", side_effect=AssertionError),
+        must_use("compiled"),
+    ):
+        assert in_pandas("mae") == [2, 2]
+    monkeypatch.setenv("FRAME_METRICS_COMPILE", "0")
+    with must_use("numpy"):
+        assert in_pandas("mae") == [2, 2]
+    monkeypatch.setenv("FRAME_METRICS_THREADS", "many")
+    with pytest.raises(ValueError, match="FRAME_METRICS_THREADS must be a whole number"):
+        threads.usable_cores()
+
+
+def test_where_generated_code_cannot_run():
+    choice._obstacle_to_compiling.cache_clear()
+    with mock.patch("llvmlite.binding.check_jit_execution", side_effect=OSError), must_use("numpy"):
+        assert in_pandas("mae") == [2, 2]
+    choice._obstacle_to_compiling.cache_clear()

@@ -1,0 +1,54 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, cross_validate
+
+import frame_metrics as fm
+
+X, Y = load_diabetes(return_X_y=True, as_frame=True)
+
+
+def test_cross_validation_on_two_workers():
+    scoring = {
+        "mae": fm.scorer("mae"),
+        "their mae": "neg_mean_absolute_error",
+        "r2": fm.scorer("r2"),
+        "their r2": "r2",
+    }
+    folds = cross_validate(Ridge(), X, Y, scoring=scoring, n_jobs=2, error_score="raise")
+    for name in ("mae", "r2"):
+        np.testing.assert_allclose(folds[f"test_{name}"], folds[f"test_their {name}"])
+
+
+def test_a_search_on_two_workers():
+    squares = fm.Metric("squares", lambda y, p: fm.ops.mean((p - y) ** 2))
+    ours, theirs = (
+        GridSearchCV(Ridge(), {"alpha": [10, 0.01, 1]}, scoring=scoring, n_jobs=2).fit(X, Y)
+        for scoring in (fm.scorer(squares), "neg_mean_squared_error")
+    )
+    assert (ours.best_params_, ours.best_score_) == (
+        theirs.best_params_,
+        pytest.approx(theirs.best_score_),
+    )
+
+
+def test_nearer_the_target_is_higher():
+    model = DummyRegressor(strategy="constant", constant=4).fit([[0]], [0])
+    assert fm.scorer("bias")(model, [[0]], pd.DataFrame([5])) == -1
+    assert fm.scorer("ae_ratio", percent=True)(model, [[0]], [5]) == -25
+    assert fm.scorer("mae")(model, [[0]] * 2, [5, 8], sample_weight=[3, 1]) == -1.75
+    assert np.isnan(fm.scorer("mae")(model, [[0]] * 2, [5, np.nan]))
+
+
+def test_it_is_checked_when_made_and_needs_no_scikit_learn():
+    for metric, options in (("sum_actual", {}), ("mase", {}), ("mae", {"zeros": "drop"})):
+        with pytest.raises(ValueError, match="metric|zeros"):
+            fm.scorer(metric, **options)
+    code = "import sys, frame_metrics as fm; fm.scorer('mae'); print('sklearn' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
