@@ -16,6 +16,10 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 
 LOCAL = ["pandas", "polars", "lazy"]
 REMOTE = ["duckdb", "dask", "spark"]
+# A script that lists the cells of a page that are cut off, or lie beyond the window.
+CLIPPED = """[...document.querySelectorAll('td, th')].filter(cell => cell.offsetWidth && (
+    cell.scrollWidth > cell.clientWidth + 1 || cell.getBoundingClientRect().right > innerWidth
+)).map(cell => cell.innerText)"""
 COMPILED = ["pandas, compiled", "polars, compiled"]
 
 
@@ -38,7 +42,7 @@ class Backend:
             arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
             return self.engine.createDataFrame(arrow).repartition(3)
         # With a step of its own, a LazyFrame runs as a query and not in memory.
-        return table.lazy().slice(0) if self.name == "lazy" else table
+        return table.lazy().head(table.height + 1) if self.name == "lazy" else table
 
     def _partitioned(self, frame):
         """Every group is split across partitions, and one partition is empty."""

@@ -118,3 +118,12 @@ def published():
         return table.to_dict(as_series=False)
 
     return read
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium)

@@ -89,6 +89,8 @@ def test_the_metrics_that_follow_zeros_and_percent():
         "forecast_accuracy",
         "ae_ratio",
         "error_share",
+        "within_1",
+        "within_0.2_relative",
     }
 
 

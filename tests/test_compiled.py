@@ -92,7 +92,7 @@ def test_nulls_in_slices_of_chunks(kind, start):
     if kind == "polars":
         whole = pl.DataFrame(data)
         frame = pl.concat([whole[start:101], whole[:0], whole[5:6], whole[13:]], rechunk=False)
-        frame = frame.with_columns(pl.col("y").rechunk())
+        frame = frame.with_columns(frame["y"].rechunk())
     else:
         whole = pd.DataFrame({name: pd.array(own, dtype=kind) for name, own in data.items()})
         frame = pd.concat([whole[start:101], whole[:0], whole[5:6], whole[13:]])[
@@ -112,7 +112,7 @@ def texts():
     ]
 
 
-@pytest.mark.parametrize("kind", ["polars", "string", "large_string", "string_view"])
+@pytest.mark.parametrize("kind", ["polars", "string", "large_string"])
 def test_texts_that_differ_in_one_byte(kind):
     labels = sorted(set(texts()))
     ranks = np.random.default_rng(0).permutation(3 * (len(labels) + 1)) % (len(labels) + 1)
@@ -158,24 +158,28 @@ def fenced(content, at_end):
 @pytest.mark.parametrize("as_views", [False, True])
 def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
     pa = pytest.importorskip("pyarrow")
+    from frame_metrics._groups.memory_layout import arrow_chunks
+
     for length in range(101):
         plain = pa.array(
             [None, "x" * length, "x" * length], pa.string_view() if as_views else pa.string()
         )
-        sizes = [1, 48, 2 * length] if as_views else [1, 16, 2 * length]
+        sizes = [1, 48 if as_views else 16, 2 * length]
         buffers = [
             fenced(own.to_pybytes()[:size], at_end)
             for own, size in zip(plain.buffers(), sizes, strict=False)
         ]
-        column = pd.arrays.ArrowExtensionArray(pa.Array.from_buffers(plain.type, 3, buffers))
-        p = pa.Array.from_buffers(
-            pa.int8(), 3, [fenced(b"\x07", at_end), fenced(b"\x05\x01\x03", at_end)]
+        chunks = arrow_chunks(pa.chunked_array([pa.Array.from_buffers(plain.type, 3, buffers)]))
+        assert chunks[0].values == buffers[1].address
+        assert keys._number(keys.Chunks(chunks), 3)[0].tolist() == [0, 1, 1]
+    bits, values = fenced(b"\x05", at_end), fenced(b"\x05\x01\x03", at_end)
+    numbers = pd.arrays.ArrowExtensionArray(pa.Array.from_buffers(pa.int8(), 3, [bits, values]))
+    k = np.frombuffer(fenced(b"\0\0\1", at_end), "i1")
+    with compiled(cached_bytes=0):
+        table = fm.regr_eval(
+            pd.DataFrame({"k": k, "y": 0, "p": numbers}, copy=False), "y", "p", "k"
         )
-        frame = pd.DataFrame(
-            {"k": column, "y": 0, "p": pd.arrays.ArrowExtensionArray(p)}, copy=False
-        )
-        with compiled(cached_bytes=0), must_run(keys, "numberer"):
-            check(as_lists(fm.regr_eval(frame, "y", "p", "k")), k=["x" * length, None], mae=[2, 5])
+    check(as_lists(table), mae=[5, 3], n_missing=[1, 0])
 
 
 def test_the_table_grows_in_the_middle_of_a_block():

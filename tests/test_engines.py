@@ -286,5 +286,7 @@ def test_a_grouper_on_periods():
     frame = pd.DataFrame(
         {"y": 0, "p": [1, 3, 5, 7]}, pd.period_range("2024-02", periods=4, freq="M", name="t")
     )
-    table = as_lists(fm.regr_eval(frame, "y", "p", pd.Grouper(freq="Q")))
+    table = as_lists(
+        fm.regr_eval(frame, "y", "p", pd.Grouper(freq=pd.offsets.QuarterEnd(startingMonth=12)))
+    )
     check(table, t=[pd.Period("2024Q1"), pd.Period("2024Q2")], mae=[2, 6])

@@ -73,7 +73,7 @@ def test_plain_expressions_call_no_python():
 
 
 @pytest.mark.parametrize(
-    "models", [["p", "w"], {"p": pl.col("p") * 1, "w": "w"}, cs.by_name("p", "w")], ids=str
+    "models", [["p", "w"], {"p": pl.col("p") * 1, "w": "w"}, cs.by_name("p", "w")]
 )
 def test_several_models_get_distinct_names(models):
     table = FRAME.group_by("k").agg(Y.mae(models), Y.bias(models)).sort("k")

@@ -96,7 +96,7 @@ def test_intervals_stay_in_range_and_small_groups_have_none(local):
     check(long, value_low=table["rmse_low"], value_high=table["rmse_high"])
 
 
-@pytest.mark.parametrize("metric", ["max_error", "sum_actual", fm.error_quantile(1)], ids=str)
+@pytest.mark.parametrize("metric", ["max_error", "sum_actual", fm.error_quantile(1)])
 def test_a_metric_with_no_interval_has_no_such_columns(local, data, metric):
     options = {"metrics": ["mae", metric], "ci": 0.95, "cluster": False}
     assert list(local.eval(data, **options))[3:-1] == ["mae", "mae_low", "mae_high"]

@@ -43,13 +43,14 @@ def _extreme(is_beaten: Callable[[pl.Expr, pl.Expr], pl.Expr], a: pl.Expr, b: pl
 
 def _month(days: pl.Expr) -> pl.Expr:
     dates = days.cast(pl.Int32, strict=False).cast(pl.Date)
-    return (12 * (dates.dt.year() - 1970) + dates.dt.month() - 1).cast(pl.Float64)
+    return (
+        (12 * (dates.dt.year() - 1970) + dates.dt.month() - 1).cast(pl.Float64).fill_null(math.nan)
+    )
 
 
 def _bin(values: pl.Expr, edges: Sequence[float]) -> pl.Expr:
-    # Unlike search_sorted, cut works row by row, so that the query still streams.
-    labels = [str(i) for i in range(len(edges) + 1)]
-    return values.cut(edges, labels=labels).cast(pl.Enum(labels)).to_physical().cast(pl.Float64)
+    below = pl.lit(pl.Series(edges, dtype=pl.Float64)).search_sorted(values)
+    return pl.when(values.is_not_nan()).then(below.cast(pl.Float64))
 
 
 OPERATIONS: dict[Op, Callable[..., pl.Expr]] = {
@@ -190,6 +191,8 @@ class PolarsEngine:
     def reduce(self, query: Query) -> Cells:
         steps = outline(query)
         rows = self.select(steps.fields, steps.values)
+        for layer in steps.key_layers:
+            rows = rows.with_columns(**_expressions(layer))
         for name, key in _expressions(steps.computed_keys).items():
             rows = rows.with_columns(nan_to_null(key).alias(name))
         for keys, values in steps.joins:

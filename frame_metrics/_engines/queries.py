@@ -47,6 +47,8 @@ class Outline(NamedTuple):
     names: dict[Key, str]
     fields: dict[str, Field]
     values: dict[str, Values]
+    # What the computed keys share, and then those keys.
+    key_layers: Sequence[Layer]
     computed_keys: Layer
     joins: list[Join]
     layers: Sequence[Layer]
@@ -65,11 +67,13 @@ def outline(query: Query) -> Outline:
     computed = {names[key]: query.key_terms[key] for key in keys if key in query.key_terms}
     read = (*columns, *find(computed.values(), [Op.COLUMN]))
     inputs = {column_name(own): query.inputs[own.value] for own in read}
+    key_layers, key_terms = _name_shared_parts(with_ieee_comparisons(computed.values()), "k")
     return Outline(
         names,
         {name: key.field for key, name in names.items() if key.field and name not in computed},
         {name: source for name, source in inputs.items() if isinstance(source, Values)},
-        dict(zip(computed, with_ieee_comparisons(computed.values()), strict=True)),
+        key_layers,
+        dict(zip(computed, key_terms, strict=True)),
         [Join(cells.keys, values) for cells, values in tables.items()],
         layers,
         statistics,
@@ -85,11 +89,11 @@ def _restate(
     statistics: tuple[Statistic, ...],
 ) -> tuple[list[Layer], dict[Statistic, Any], tuple[Term, ...]]:
     asked = tuple(dict.fromkeys((ROWS, *statistics)))
-    layers, restated = _name_shared_parts(with_ieee_comparisons(asked))
+    layers, restated = _name_shared_parts(with_ieee_comparisons(asked), "s")
     return layers, dict(zip(asked, restated, strict=True)), find(asked, [Op.COLUMN])
 
 
-def _name_shared_parts(terms: Sequence[Term]) -> tuple[list[Layer], list[Term]]:
+def _name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer], list[Term]]:
     """A query is a tree, so a condition on all models would be written out for each of them."""
     uses: Counter[Term] = Counter()
     pending = list(terms)
@@ -106,11 +110,13 @@ def _name_shared_parts(terms: Sequence[Term]) -> tuple[list[Layer], list[Term]]:
             args = [visit(arg) for arg in part.args]
             restated = rebuild(part, (arg for arg, _, _ in args))
             nodes = 1 + sum(nodes for _, nodes, _ in args)
+            if part.op is Op.BIN:
+                nodes += len(part.value)
             depth = max((depth for _, _, depth in args), default=0)
             if uses[part] > 1 and nodes > _LARGEST_REPEATED and part.op not in STATISTICS:
                 if depth == len(layers):
                     layers.append({})
-                shared = column(f"s{len(done)}")
+                shared = column(f"{prefix}{len(done)}")
                 layers[depth][column_name(shared)] = number(restated)
                 restated, nodes, depth = shared == 1 if is_condition(part) else shared, 1, depth + 1
             done[part] = restated, nodes, depth

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from frame_metrics._engines.protocol import Query, Values
-from frame_metrics._engines.queries import Join, Translator, column_name, outline
+from frame_metrics._engines.queries import Join, Layer, Translator, column_name, outline
 from frame_metrics._formulas.operations import COMPARISONS, Op
 from frame_metrics._formulas.statistics import (
     QUANTILE_PARTS,
@@ -90,12 +90,12 @@ class SqlEngine:
     def reduce(self, query: Query) -> Cells:
         database, steps, sql = self.database, outline(query), Translator(translate)
         rows = database.select(steps.fields, steps.values)
+        rows = self._add_layers(rows, steps.key_layers)
         for name, term in steps.computed_keys.items():
             rows = database.add(rows, [f"nullif({sql(term)} + 0, {NAN}) AS {name}"])
         for table in steps.joins:
             rows = database.join(rows, steps.names, table)
-        for layer in steps.layers:
-            rows = database.add(rows, [f"{sql(term)} AS {name}" for name, term in layer.items()])
+        rows = self._add_layers(rows, steps.layers)
         keys = {key: steps.names[key] for key in query.keys}
         aggregation = _Aggregation(list(keys.values()))
         columns: dict[Term, str] = {
@@ -106,6 +106,14 @@ class SqlEngine:
             if added:
                 rows = database.add(rows, added)
         return database.aggregate(rows, keys, columns).in_key_order()
+
+    def _add_layers(self, rows: Any, layers: Sequence[Layer]) -> Any:
+        sql = Translator(translate)
+        for layer in layers:
+            rows = self.database.add(
+                rows, [f"{sql(term)} AS {name}" for name, term in layer.items()]
+            )
+        return rows
 
 
 def translate(term: Term, args: list[str]) -> str:

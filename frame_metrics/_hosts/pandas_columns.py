@@ -180,7 +180,9 @@ def times(column: Column, local: bool = False) -> Array:
 
 def chunks(column: Column) -> list[Chunk] | None:
     if _is_arrow(column):
-        return arrow_chunks(column.__arrow_array__())
+        values = column.__arrow_array__()
+        # pyarrow cannot pick rows out of views, so they are left to `code`, which converts them.
+        return None if str(values.type) == "string_view" else arrow_chunks(values)
     if isinstance(column, np.ndarray):
         chunk = array_chunk(column)
     elif isinstance(column, pd.arrays.DatetimeArray | pd.arrays.TimedeltaArray):

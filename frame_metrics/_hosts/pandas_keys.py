@@ -30,7 +30,7 @@ def code(column: Column) -> Codes:
 
 def code_distinct(column: Column) -> Codes:
     """For a column in which no two values have the same bytes, so that hashing has no use."""
-    if not _is_arrow_text(column) or str(_arrow(column).type) == "string_view":
+    if not _is_arrow_text(column):
         return code(column)
     known = np.flatnonzero(~column.isna())
     order = known[_sort_order(column if len(known) == len(column) else column.take(known))]

@@ -59,7 +59,7 @@ class PolarsFrame(LocalFrame):
         names = self._empty().select(spec).columns
         if spec.meta.is_column_selection():
             return list(names)
-        return [pl.struct(spec).struct.field(name) for name in names]
+        return [pl.struct(spec).struct.field(name) for name in names] if len(names) > 1 else None
 
     def key_fields(self, argument: str, spec: KeySpec) -> list[Field]:
         several = self.several(spec)

@@ -159,6 +159,8 @@ class SqlFrame(Frame):
         return Cells(self.host, labels, len(table), statistics)
 
     def in_pandas(self, name: object, labels: Any) -> Column:
+        if str(labels.type) == "extension<arrow.bool8>":  # Under DuckDB's lossless conversion.
+            labels = labels.cast(pa.int8()).cast(pa.bool_())
         if pa.types.is_interval(labels.type):
             labels = _as_durations(labels.combine_chunks())
         try:

@@ -77,29 +77,24 @@ class RowCharts:
         low, high = min(values, default=0), max(values, default=1)
         margin = (high - low) / 25 or 1
         scale = alt.Scale(domain=[low - margin, high + margin], nice=False, zero=False)
-        points = (
-            chart_of(records)
-            .mark_line(point=True)
-            .encode(
-                alt.X(
-                    "predicted:Q", scale=scale, title="mean prediction", axis=alt.Axis(tickCount=5)
-                ),
-                alt.Y(
-                    "actual:Q",
-                    scale=scale,
-                    title=f"mean actual ({plain(self.actual, 24)})",
-                    axis=alt.Axis(tickCount=5),
-                ),
-                colour("model", list(self.models)),
-                tooltip=["model:N", "predicted:Q", "actual:Q", "n:Q"],
-            )
+        base = chart_of(records)
+        points = base.mark_line(point=True).encode(
+            alt.X("predicted:Q", scale=scale, title="mean prediction", axis=alt.Axis(tickCount=5)),
+            alt.Y(
+                "actual:Q",
+                scale=scale,
+                title=f"mean actual ({plain(self.actual, 24)})",
+                axis=alt.Axis(tickCount=5),
+            ),
+            colour("model", list(self.models)),
+            tooltip=["model:N", "predicted:Q", "actual:Q", "n:Q"],
         )
         title = heading(
             "Calibration",
             "Each point pools rows with similar predictions. Below the dashed line the model runs "
             "high, and above it low.",
         )
-        chart = points + _diagonal(records, low - margin, high + margin)
+        chart = points + _diagonal(base, low - margin, high + margin)
         return chart.properties(width=WIDTH, height=WIDTH - 40, title=title)
 
     def against_actual(self) -> Any:
@@ -116,19 +111,16 @@ class RowCharts:
             alt.Axis(grid=False, tickCount=5),
         )
         shades = alt.Scale(type="log", scheme="lightorange")
-        cells = (
-            chart_of(records)
-            .mark_rect()
-            .encode(
-                alt.X("x:Q", scale=scale, title="predicted", axis=axis),
-                alt.Y("y:Q", scale=scale, title=f"actual ({plain(self.actual, 24)})", axis=axis),
-                alt.Color("n:Q", scale=shades, title="rows", legend=alt.Legend(orient="bottom")),
-                x2="x2:Q",
-                y2="y2:Q",
-                tooltip=alt.Tooltip("n:Q", format=","),
-            )
+        base = chart_of(records)
+        cells = base.mark_rect().encode(
+            alt.X("x:Q", scale=scale, title="predicted", axis=axis),
+            alt.Y("y:Q", scale=scale, title=f"actual ({plain(self.actual, 24)})", axis=axis),
+            alt.Color("n:Q", scale=shades, title="rows", legend=alt.Legend(orient="bottom")),
+            x2="x2:Q",
+            y2="y2:Q",
+            tooltip=alt.Tooltip("n:Q", format=","),
         )
-        chart = (cells + _diagonal(records, low, high)).properties(width=WIDTH, height=WIDTH - 40)
+        chart = (cells + _diagonal(base, low, high)).properties(width=WIDTH, height=WIDTH - 40)
         whose = f" by {next(iter(self.models))}" if len(self.models) == 1 else ""
         title = heading(
             f"Actual against predicted{whose}",
@@ -195,10 +187,6 @@ def _where_scored(model: Model, values: Term) -> Term:
     return where(model.scored, values, NAN)
 
 
-def _diagonal(records: Sequence[dict[str, Any]], low: float, high: float) -> Any:
-    rule = (
-        chart_of(records)
-        .transform_aggregate(cells="count()")
-        .mark_rule(color="#1a202c", strokeDash=[4, 4])
-    )
+def _diagonal(base: Any, low: float, high: float) -> Any:
+    rule = base.transform_aggregate(cells="count()").mark_rule(color="#1a202c", strokeDash=[4, 4])
     return rule.encode(x=alt.datum(low), y=alt.datum(low), x2=alt.datum(high), y2=alt.datum(high))

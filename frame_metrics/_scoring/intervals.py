@@ -118,6 +118,7 @@ def _of_influence(
     else:
         ends = value - reaches[0] * error, value + reaches[1] * error
         is_given &= concentration * _FEWEST_BEHIND_VARIANCE <= 1
+    is_given &= np.isfinite(error)
     lower, upper = (np.where(is_given, end.clip(low, high), np.nan) for end in ends)
     return (np.sqrt(lower), np.sqrt(upper)) if is_root else (lower, upper)
 

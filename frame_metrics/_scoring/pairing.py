@@ -16,6 +16,7 @@ from frame_metrics._scoring.run import Sample, measure_within
 from frame_metrics._typing import Array
 
 
+@np.errstate(all="ignore")
 def on_shared_rows(plan: Plan, rows: Rows, level: Keys, min_coverage: float) -> list[Model]:
     """Each model on the rows that every model with enough coverage in the group predicted."""
     models = plan.models

@@ -20,7 +20,7 @@ _MOST_LARGE_TABLES = 2
 
 def code(host: Host, column: Column) -> Codes:
     chunks = host.chunks(column) if THRESHOLDS.compiled_rows <= len(column) <= _MOST_ROWS else None
-    if not chunks or _are_close_integers(host, column, chunks):
+    if not chunks or not len(column) or _are_close_integers(host, column, chunks):
         return host.code(column)
     numbers, examples, parts = _number(Chunks(chunks), len(column))
     distinct = host.take(column, examples)
