@@ -1,11 +1,18 @@
 site_name: frame_metrics
 strict: true
-theme: readthedocs
+theme:
+  name: material
+  font: false  # Fonts would load from outside.
+  features: [navigation.footer, search.highlight]
+extra_css: [tables.css]
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 nav:
   - Guide: index.md
+  - recipes.md
   - zeros.md
   - metrics.md
   - planning.md
+  - backtests.md
   - decisions.md
   - reports.md
   - engines.md
@@ -27,3 +34,4 @@ plugins:
             show_root_full_path: false
             show_source: false
             separate_signature: true
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}

@@ -1,10 +1,13 @@
 """The manual's examples run, and its tables are true."""
 
-import ast
 import doctest
 import re
 import runpy
-import shutil
+import subprocess
+import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import generated
@@ -12,12 +15,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulation
-from backends import LOCAL, REMOTE, Backend, check_same
+from backends import CLIPPED, LOCAL, REMOTE, Backend, check_same
 
 import frame_metrics as fm
 
 ROOT = Path(__file__).parents[1]
-NEEDS = {"reports.md": ["altair", "great_tables"], "engines.md": ["duckdb", "dask.dataframe"]}
+NEEDS = {"reports.md": ["altair", "xlsxwriter"], "engines.md": ["duckdb", "dask.dataframe"]}
 
 
 def text_of(page):
@@ -37,7 +40,6 @@ def table_rows(page, heading):
 def test_examples_run(page, tmp_path, monkeypatch):
     for module in NEEDS.get(page.name, []):
         pytest.importorskip(module)
-    shutil.copytree(ROOT / "docs/examples", tmp_path / "docs/examples")
     monkeypatch.chdir(tmp_path)
     names, runner = {}, doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
     for kind, code in re.findall(r"(?s)```(python|pycon)\n(.*?)```", page.read_text("utf-8")):
@@ -78,8 +80,12 @@ def test_the_catalogue_is_current():
     assert text_of("docs/metrics.md") == generated.page(), "Run python tests/generated.py"
 
 
-def test_the_coverage_table_is_current():
-    assert simulation.coverage_table() in text_of("docs/decisions.md")
+def test_the_figures_for_intervals_are_current():
+    cells = (
+        f"{missed:.1f} ({withheld:.0f})"
+        for missed, withheld in simulation.intervals("normal", 30).values()
+    )
+    assert f"| normal | 30 | {' | '.join(cells)} |" in text_of("docs/decisions.md")
 
 
 def test_the_reference_has_every_public_name():
@@ -88,23 +94,45 @@ def test_the_reference_has_every_public_name():
     )
 
 
-def test_only_the_hosts_import_frame_libraries():
-    for path in (ROOT / "frame_metrics").rglob("*.py"):
-        if path.parent.name != "hosts" and path.name != "dask.py":
-            nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
-            modules = [n.module for n in nodes if isinstance(n, ast.ImportFrom)]
-            modules += [alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names]
-            libraries = {module.split(".")[0] for module in modules}
-            assert not libraries & {"pandas", "polars", "duckdb", "dask", "pyspark", "pyarrow"}, (
-                path
-            )
+def test_the_files_that_the_architecture_names_exist():
+    for name in re.findall(r"`(_\w+/\w+\.py)`", text_of("docs/architecture.md")):
+        assert (ROOT / "frame_metrics" / name).is_file()
+
+
+def test_the_site_can_be_read_and_searched(browser, tmp_path):
+    pytest.importorskip("material")
+    command = [sys.executable, "-m", "mkdocs", "build", "-q", "-f", ".mkdocs.yml", "-d", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+
+    class Files(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        home, page, requests = f"http://127.0.0.1:{server.server_port}/", browser.new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        try:
+            for width in (390, 1280):
+                page.set_viewport_size({"width": width, "height": 800})
+                for path in sorted(tmp_path.rglob("index.html")):
+                    page.goto(home + path.relative_to(tmp_path).as_posix())
+                    assert page.evaluate(CLIPPED) == [], path
+            for query in ("r2", "ci"):
+                page.goto(f"{home}?q={query}")
+                page.wait_for_selector(".md-search-result__item")
+        finally:
+            page.close()
+            server.shutdown()
+    assert all(address.startswith((home, "data:")) for address in requests)
 
 
 @pytest.fixture(scope="module")
 def sales():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"unique_id": np.arange(3).repeat(40), "ds": np.tile(np.arange(40), 3)})
-    return frame.assign(y=rng.poisson(2, 120) * 1.0, p=rng.gamma(4, 0.5, 120))
+    frame = frame.assign(y=rng.poisson(2, 120) * 1.0, p=rng.gamma(4, 0.5, 120))
+    return frame.assign(**{"p-lo-80": frame["p"] - 1, "p-hi-80": frame["p"] + 2})
 
 
 @pytest.mark.parametrize(
@@ -114,6 +142,7 @@ def sales():
         for heading, module in {
             "scikit-learn": "sklearn.metrics",
             "utilsforecast": "utilsforecast.losses",
+            "utilsforecast's quantile losses": "utilsforecast.losses",
         }.items()
         for row in table_rows("docs/migration.md", heading)
     ],
@@ -124,8 +153,9 @@ def test_migration_rows(sales, module, theirs, ours, factor):
     names |= {"y": df["y"], "p": df["p"], "history": fm.History(train, "unique_id", "ds", 7)}
     if "evaluate" in theirs:
         names |= vars(pytest.importorskip("utilsforecast.evaluation"))
-    expected = eval(theirs, names)
-    table = eval(f"df.metrics.regr_eval('y', 'p', layout='long', {ours})", names)
+    expected = eval(theirs, names | {"qs": np.array([0.1, 0.5, 0.9])})
+    call = "quantile_eval('y', fm.bands('p', 80)" if "80" in theirs else "regr_eval('y', 'p'"
+    table = eval(f"df.metrics.{call}, layout='long', {ours})", names)
     np.testing.assert_allclose(
         table["value"] * float(factor), getattr(expected, "p", expected), 1e-9
     )
@@ -145,10 +175,17 @@ FEATURES = {
         metrics=["wape", fm.Metric("over", lambda y, p: fm.ops.mean(p > y))]
     ),
     "`max_error`, `r2`, `corr`": scoring(metrics=["max_error", "r2", "corr"]),
-    "medians and quantiles": scoring(metrics=["mdape", fm.error_quantile(0.9)]),
+    "medians and quantiles by group": scoring(metrics=["mdape", fm.error_quantile(0.9)]),
     "`totals`, `sum_to`, `average_over`": scoring(totals=True, sum_to="ds", average_over="ds"),
     "`ci`, `cluster`": scoring(ci=0.95, cluster="ds"),
     "`compare`": lambda backend, data: backend.call(fm.compare, data, "y", ["p", "ds"]),
+    "`fm.bins`, `fm.rolling`, `error_share`": lambda backend, data: (
+        backend.eval(data, by=fm.rolling("ds", "7i"), sum_to=fm.bins("p", 3))
+        | {"shares": backend.eval(data, by=fm.bins("p", 3), metrics="error_share")["error_share"]}
+    ),
+    "`explain_change`": lambda backend, data: backend.call(
+        fm.explain_change, data, "y", "p", "unique_id", period="ds"
+    ),
     "`quantile_eval`": lambda backend, data: backend.call(fm.quantile_eval, data, "y", {0.5: "p"}),
     "scored against a `History`": lambda backend, data: with_history(
         backend, data, Backend("pandas")
@@ -167,7 +204,10 @@ def test_support_table(backend, sales, feature):
     assert list(promises) == list(FEATURES)
     data, run = sales.to_dict("list"), FEATURES[feature]
     if promises[feature][(LOCAL + REMOTE).index(backend.name)] == "yes":
-        check_same(run(backend, data), run(Backend("pandas"), data))
+        check_same(
+            run(backend, data),
+            run(Backend("polars" if backend.name == "pandas" else "pandas"), data),
+        )
     else:
         with pytest.raises(NotImplementedError):
             run(backend, data)

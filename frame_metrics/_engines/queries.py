@@ -32,6 +32,8 @@ Layer = Mapping[str, Term]
 
 # A part with more nodes than this is computed once, if it is used more than once.
 _LARGEST_REPEATED = 16
+# So is any part with more than this, as Spark's parser runs out of memory on deep nesting.
+_LARGEST = 40
 
 
 class Join(NamedTuple):
@@ -113,7 +115,8 @@ def _name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer],
             if part.op is Op.BIN:
                 nodes += len(part.value)
             depth = max((depth for _, _, depth in args), default=0)
-            if uses[part] > 1 and nodes > _LARGEST_REPEATED and part.op not in STATISTICS:
+            largest = _LARGEST_REPEATED if uses[part] > 1 else _LARGEST
+            if nodes > largest and part.op not in STATISTICS:
                 if depth == len(layers):
                     layers.append({})
                 shared = column(f"{prefix}{len(done)}")

@@ -27,7 +27,9 @@ from frame_metrics._groups.keys import Field, Key
 
 
 def literal(value: float) -> str:
-    return f"CAST('{value!r}' AS DOUBLE)"  # A bare 0.1 would be a DECIMAL.
+    if not math.isfinite(value) or value < 0:
+        return f"CAST('{value!r}' AS DOUBLE)"
+    return repr(value) if "e" in repr(value) else f"{value!r}e0"  # A bare 0.1 is a DECIMAL.
 
 
 NAN, _INF = literal(math.nan), literal(math.inf)
