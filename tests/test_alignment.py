@@ -37,16 +37,39 @@ def frame_of(key, rows, **columns):
 
 # Each list has the same two values in several types.
 SAME = {
-    "instants": [pd.Series(BOTH_ONE_OCLOCKS), pd.Series(BOTH_ONE_OCLOCKS.tz_convert("UTC")), zoned("Europe/London"), zoned("Asia/Tokyo")],
+    "instants": [
+        pd.Series(BOTH_ONE_OCLOCKS),
+        pd.Series(BOTH_ONE_OCLOCKS.tz_convert("UTC")),
+        zoned("Europe/London"),
+        zoned("Asia/Tokyo"),
+    ],
     "nanoseconds": [pd.Series(NANOSECONDS), pl.Series(NANOSECONDS)],
-    "days": [pd.Series(DAYS), pd.Series(np.array(DAYS, "M8[s]")), pd.Series(np.array(DAYS, "M8[ns]")), pl.Series(DAYS)],
-    "durations": [pd.Series(np.array([-90_000, 1], "m8[s]")), pl.Series([dt.timedelta(seconds=s) for s in (-90_000, 1)])],
-    "fine durations": [pd.Series(np.array([1, 2], "m8[ns]")), pl.Series(np.array([1, 2], "m8[ns]"))],
-    "integers": [pd.Series([1, 2], dtype=t) for t in ("int8", "Int64", float, object, "category")] + [pl.Series([1, 2], dtype=pl.UInt8)],
-    "large integers": [pd.Series([2**62, 2**62 + 1], dtype=t) for t in ("int64", "uint64")] + [pl.Series([2**62, 2**62 + 1], dtype=pl.Int128)],
-    "halves": [pd.Series([0.5, 1.5]), pd.Series([Decimal("0.50"), Decimal("1.50")]), pl.Series([0.5, 1.5], dtype=pl.Float32)],
-    "texts": [pd.Series(["a", None], dtype=t) for t in (object, "string", "category")] + [pl.Series(["a", None], dtype=pl.Categorical)],
-}  # fmt: skip
+    "days": [
+        pd.Series(DAYS),
+        pd.Series(np.array(DAYS, "M8[s]")),
+        pd.Series(np.array(DAYS, "M8[ns]")),
+        pl.Series(DAYS),
+    ],
+    "durations": [
+        pd.Series(np.array([-90_000, 1], "m8[s]")),
+        pl.Series([dt.timedelta(seconds=s) for s in (-90_000, 1)]),
+    ],
+    "fine durations": [
+        pd.Series(np.array([1, 2], "m8[ns]")),
+        pl.Series(np.array([1, 2], "m8[ns]")),
+    ],
+    "integers": [pd.Series([1, 2], dtype=t) for t in ("int8", "Int64", float, object, "category")]
+    + [pl.Series([1, 2], dtype=pl.UInt8)],
+    "large integers": [pd.Series([2**62, 2**62 + 1], dtype=t) for t in ("int64", "uint64")]
+    + [pl.Series([2**62, 2**62 + 1], dtype=pl.Int128)],
+    "halves": [
+        pd.Series([0.5, 1.5]),
+        pd.Series([Decimal("0.50"), Decimal("1.50")]),
+        pl.Series([0.5, 1.5], dtype=pl.Float32),
+    ],
+    "texts": [pd.Series(["a", None], dtype=t) for t in (object, "string", "category")]
+    + [pl.Series(["a", None], dtype=pl.Categorical)],
+}
 
 
 @pytest.mark.parametrize("kind", SAME)
@@ -76,10 +99,15 @@ def test_near_values_do_not_match():
 def test_a_lookup_finds_its_groups_on_every_engine(backend):
     times = [time.to_pydatetime() for time in BOTH_ONE_OCLOCKS.tz_convert("UTC")]
     keys = {
-        "zoned": times, "day": DAYS, "decimal": [Decimal("0.10"), None], "flag": [True, None],
-        "text": ["it's \"x\"\\", None], "bytes": [b"\\'\xff", b""], "float": [0.1, None],
+        "zoned": times,
+        "day": DAYS,
+        "decimal": [Decimal("0.10"), None],
+        "flag": [True, None],
+        "text": ['it\'s "x"\\', None],
+        "bytes": [b"\\'\xff", b""],
+        "float": [0.1, None],
         "duration": [dt.timedelta(1, 1), dt.timedelta(-2)],
-    }  # fmt: skip
+    }
     for name, values in keys.items():
         test = {"k": values * 2, "y": [1, 10, 3, 30], "p": [1, 10, 2, 10]}
         assert sorted(backend.eval(test, by="k", metrics="r2")["r2"]) == pytest.approx([-1, 0.5]), (
@@ -110,7 +138,10 @@ STORED = [
     (4611686018427387905, SAME["large integers"]),
     (1.5, SAME["halves"]),
     ("1.50", SAME["halves"]),
-    (0.10000000149011612, [pd.Series([1, 0.1], dtype="float32"), pl.Series([1, 0.1], dtype=pl.Float32)]),
+    (
+        0.10000000149011612,
+        [pd.Series([1, 0.1], dtype="float32"), pl.Series([1, 0.1], dtype=pl.Float32)],
+    ),
     ("inf", [pd.Series([1, np.inf]), pl.Series([1, np.inf], dtype=pl.Float64)]),
     (True, [pd.Series([False, True]), pd.Series([None, True]), pl.Series([False, True])]),
     (None, SAME["texts"]),
@@ -120,7 +151,7 @@ STORED = [
     ("(1, 2]", [pd.Series(pd.interval_range(0, 2))]),
     ("{'a': 2}", [pl.Series([{"a": 1}, {"a": 2}])]),
     ("[1, 2]", [pl.Series([[1], [1, 2]])]),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("value", "keys"), STORED, ids=[str(value) for value, _ in STORED])

@@ -135,7 +135,7 @@ def test_long_texts_that_share_a_hash_stay_apart():
         {"k": [f"{'a' * 8}{i}{'a' * 30}" for i in range(10)] * 2, "y": 0, "p": list(range(10)) * 2}
     )
     hashing.numberer.cache_clear()
-    with compiled(), mock.patch.object(hashing, "_mix", lambda b, word: hashing.integer(0)):
+    with compiled(), mock.patch.object(hashing, "_mix", return_value=hashing.integer(0)):
         table = fm.regr_eval(frame, "y", "p", "k")
     hashing.numberer.cache_clear()
     assert table["mae"].to_list() == list(range(10))

@@ -143,7 +143,7 @@ def test_an_interrupt_stops_the_other_threads():
 
     with (
         thresholds(block_rows=1, part_rows=1),
-        mock.patch.object(threads, "usable_cores", lambda: 2),
+        mock.patch.object(threads, "usable_cores", return_value=2),
         pytest.raises(KeyboardInterrupt),
     ):
         threads.in_parts(2000, work)

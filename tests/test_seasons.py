@@ -37,14 +37,15 @@ def by_rows(values, lag):
 # For each frequency, seasons and the number of rows that they mean.
 MONTHLY = {1: 1, 12: 12, "1mo": 1, "1q": 3, "1y": 12, "30d": 1, "52w": 12, "365d": 12}
 QUARTERLY = {4: 4, "1q": 1, "1y": 4, "3mo": 1, "91d": 1}
+YEARLY = {1: 1, "1y": 1, "12mo": 1, "365d": 1}
+WEEKLY = {52: 52, "1w": 1, "7d": 1, "52w": 52, "1y": 52, "1q": 13, "1mo": 4}
+HALF_MONTHLY = {2: 2, "1mo": 2, "1y": 24, "2w": 1}
 FREQUENCIES = {
     **dict.fromkeys(["MS", "ME", "BMS", "BME", "WOM-1MON", "LWOM-FRI"], MONTHLY),
     **dict.fromkeys(["QS", "QE", "BQS", "BQE", "QS-FEB"], QUARTERLY),
-    **dict.fromkeys(["YS", "YE", "BYS", "BYE"], {1: 1, "1y": 1, "12mo": 1, "365d": 1}),
-    **dict.fromkeys(
-        ["W", "W-MON"], {52: 52, "1w": 1, "7d": 1, "52w": 52, "1y": 52, "1q": 13, "1mo": 4}
-    ),
-    **dict.fromkeys(["SMS", "SME"], {2: 2, "1mo": 2, "1y": 24, "2w": 1}),
+    **dict.fromkeys(["YS", "YE", "BYS", "BYE"], YEARLY),
+    **dict.fromkeys(["W", "W-MON"], WEEKLY),
+    **dict.fromkeys(["SMS", "SME"], HALF_MONTHLY),
     "2W": {26: 26, "1y": 26, "4w": 2},
     "4W": {13: 13, "1y": 13, "1mo": 1},
     "B": {1: 1, 5: 5, "1d": 1, "5d": 5, "1w": 5, "7d": 5, "1mo": 20, "1y": 260},

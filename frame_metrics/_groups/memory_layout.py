@@ -104,9 +104,14 @@ _open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_ch
 _FORMATS = {
     **{letter: ("i", 2**i) for i, letter in enumerate("csil")},
     **{letter: ("u", 2**i) for i, letter in enumerate("CSIL")},
-    "f": ("f", 4), "g": ("f", 8), "tdD": ("i", 4), "tdm": ("i", 8),
+    "f": ("f", 4),
+    "g": ("f", 8),
+    "tdD": ("i", 4),
+    "tdm": ("i", 8),
     **{f"t{kind}{unit}": ("i", 8) for kind in "sD" for unit in "smun"},
-    "u": ("offsets", 4), "U": ("offsets", 8), "vu": ("views", 16),
+    "u": ("offsets", 4),
+    "U": ("offsets", 8),
+    "vu": ("views", 16),
 }
 
 

@@ -77,7 +77,7 @@ class SparkFrame(SqlFrame):
         return rows.join(lookup.select(*casts).hint("broadcast"), functions.expr(on), "left")
 
     def fetch(self, rows: Any) -> pa.Table:
-        """Refuses more groups than the driver has room for, as running out would end the session."""
+        """Refuses more groups than the driver has room for, which would end the session."""
         room = self._setting("spark.driver.memory") // 4
         if most_result := self._setting("spark.driver.maxResultSize"):
             room = min(room, most_result // 2)

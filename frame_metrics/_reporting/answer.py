@@ -43,15 +43,12 @@ def winner(study: Study, glossary: Glossary) -> tuple[str, str]:
     gap = "against"
     if metric.direction == "minimize" and 0 <= scores[first] < scores[second] < math.inf:
         gap = f"{words.share(1 - scores[first] / scores[second])} below"
-    text = f"Its {name} is {own}, {gap} {other} for {runner_up}{', the next best' if len(rank) > 2 else ''}."
-    is_unclear = study.plan.cluster is not None and contest["verdict"][second, 0] == "unclear"
-    verdict = (
-        "is ahead, but not clearly"
-        if is_unclear
-        else "is the better model"
-        if len(rank) == 2
-        else f"is the best of {len(rank)} models"
-    )
+    verdict = "is the better model"
+    if len(rank) > 2:
+        verdict, runner_up = f"is the best of {len(rank)} models", f"{runner_up}, the next best"
+    if study.plan.cluster is not None and contest["verdict"][second, 0] == "unclear":
+        verdict = "is ahead, but not clearly"
+    text = f"Its {name} is {own}, {gap} {other} for {runner_up}."
     return f"{best} {verdict}.", f"{text} {_test(study, second)}"
 
 
@@ -89,7 +86,8 @@ def disagreement(study: Study, glossary: Glossary) -> str:
     if not rivals:
         return ""
     leads = [
-        f"{words.short(study.names[model])} leads in {words.listed([glossary.name(m) for m in own])}"
+        f"{words.short(study.names[model])} leads in "
+        + words.listed([glossary.name(metric) for metric in own])
         for model, own in rivals.items()
     ]
     other = next(iter(rivals.values()))[0]
@@ -98,7 +96,8 @@ def disagreement(study: Study, glossary: Glossary) -> str:
         for metric in (other, study.ranking)
         if metric is CATALOGUE.get(metric.name) and metric.name in _HABITS
     ]
-    text = f"The measures disagree: {'; '.join(leads)}. {', while '.join(habits) or 'They weigh misses differently'}."
+    reason = ", while ".join(habits) or "They weigh misses differently"
+    text = f"The measures disagree: {'; '.join(leads)}. {reason}."
     zeros = study.overall("n_zero")[study.best] / study.overall("n")[study.best]
     for metric in (other, study.ranking):
         if zeros > 0.5 and metric.name in _REWARD_MEDIAN:
@@ -137,7 +136,8 @@ def where_the_error_is(study: Study) -> tuple[str, str]:
         return f"The error is infinite in {name}.", ""
     rows = level.columns[study.row_count][study.best]
     shares = study.errors[study.by_error] / total
-    text = f"It holds {words.share(shares[0])} of the error on {words.share(rows[worst[0]] / rows.sum())} of the rows."
+    size = words.share(rows[worst[0]] / rows.sum())
+    text = f"It holds {words.share(shares[0])} of the error on {size} of the rows."
     if (half := int(shares.cumsum().searchsorted(0.5 - 1e-9)) + 1) > 1:
         text += f" Half of the error is in {half:,} of the {len(shares):,} segments."
     return f"The most error is in {name}.", text
@@ -177,17 +177,14 @@ def _left_out_of(study: Study, model: int) -> list[str]:
     n, missing, unpaired, zeros, unscaled = map(
         count, ("n", "n_missing", "n_unpaired", "n_zero", "n_unscaled")
     )
-    unit, rows = (
-        "rows" if options.sum_to is None else "sums",
-        count(study.row_count) + missing + unpaired,
-    )
+    unit = "rows" if options.sum_to is None else "sums"
+    rows = count(study.row_count) + missing + unpaired
     if missing:
         parts = ["actual", "prediction"]
-        parts += [
-            word
-            for word, given in (("weight", options.weights), ("price", options.price))
-            if given is not None
-        ]
+        if options.weights is not None:
+            parts.append("weight")
+        if options.price is not None:
+            parts.append("price")
         effect = "Every score leaves out"
         if options.missing == "propagate":
             effect = "Scores are undefined wherever they would include"
@@ -201,7 +198,8 @@ def _left_out_of(study: Study, model: int) -> list[str]:
         sentences.append(f"Every score leaves out {unpaired:,} predicted rows {cause}.")
 
     def doing(metrics: list[Metric], verb: str) -> str:
-        return f"{words.listed([words.title(m) for m in metrics])} {verb}{'s' if len(metrics) == 1 else ''}"
+        titles = words.listed([words.title(metric) for metric in metrics])
+        return f"{titles} {verb}s" if len(metrics) == 1 else f"{titles} {verb}"
 
     if zeros and (dividing := [m for m in options.metrics if m._follows_zeros]):
         verb, rest = {
@@ -211,7 +209,8 @@ def _left_out_of(study: Study, model: int) -> list[str]:
         }[options.zeros]
         others = "; WAPE uses them all" if CATALOGUE["wape"] in options.metrics else ""
         sentences.append(
-            f"{doing(dividing, verb)} {rest} {zeros:,} of {n:,} {unit} whose actual is zero{others}."
+            f"{doing(dividing, verb)} {rest} {zeros:,} of {n:,} {unit} whose actual is "
+            f"zero{others}."
         )
     if unscaled:
         sentences.append(

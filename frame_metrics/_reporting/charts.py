@@ -190,7 +190,8 @@ def heatmap(picture: Picture, top: int | None) -> Any:
     notes = []
     if len(shown) < groups.size:
         notes.append(
-            f"The worst rows and columns; {groups.size - len(shown):,} of {groups.size:,} segments are left out."
+            f"The worst rows and columns; {groups.size - len(shown):,} of {groups.size:,} "
+            "segments are left out."
         )
     if len(shown) < len(down) * len(across):
         notes.append("A grey cell has no rows.")

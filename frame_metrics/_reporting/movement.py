@@ -67,10 +67,11 @@ def _change(study: Study, metric: Metric, time: Key, tables: dict[str, Any]) -> 
     if not keys or not math.isfinite(last - first):
         yield tag("p", text)
         return
+    rate, mix = (signed(columns[name].sum()) for name in ("rate_effect", "mix_effect"))
     yield tag(
         "p",
-        f"{text} Of that change, {signed(columns['rate_effect'].sum())} comes from segments getting "
-        f"better or worse, and {signed(columns['mix_effect'].sum())} from their growing or shrinking.",
+        f"{text} Of that change, {rate} comes from segments getting better or worse, and {mix} "
+        "from their growing or shrinking.",
     )
     top = np.argsort(-abs(columns["effect"]), kind="stable")[:_TOP_SEGMENTS]
     effects = {

@@ -130,9 +130,10 @@ class Page:
         top = order[:_TOP_SEGMENTS]
         shown, best = slice(len(top)), np.full(len(top), study.best)
         yield tag("h2", "Where the error is")
+        acronyms = self._glossary.introduce([CATALOGUE["mae"], CATALOGUE["wape"]])
         yield note(
             f"Segments by their share of the absolute error of {self._best}. Mending the first "
-            f"would remove the most error. {self._glossary.introduce([CATALOGUE['mae'], CATALOGUE['wape']])}"
+            f"would remove the most error. {acronyms}"
         )
         columns: list[tuple[str, Sequence[str]]] = [
             ("share of error", [markup.bar(words.share(s), s / shares[0]) for s in shares[shown]]),
@@ -181,7 +182,7 @@ class Page:
         best = replace(every, models=dict([next(iter(models.items()))]))
         yield tag("h2", "Is it calibrated?")
         yield note(
-            "A model is calibrated if, wherever it predicts a value, the actuals average that value."
+            "A model is calibrated if, wherever it predicts a value, the actuals average it."
         )
         yield markup.charts(every.calibration(), best.against_actual())
 
@@ -246,6 +247,7 @@ class Page:
         )
         yield tag("h2", "Definitions")
         yield note(
-            "y is the actual and p the prediction. A score is undefined where it has no rows or would divide by zero."
+            "y is the actual and p the prediction. A score is undefined where it has no rows or "
+            "would divide by zero."
         )
         yield tag("ul", *items, style="note")

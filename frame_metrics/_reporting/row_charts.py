@@ -124,7 +124,7 @@ class RowCharts:
         whose = f" by {next(iter(self.models))}" if len(self.models) == 1 else ""
         title = heading(
             f"Actual against predicted{whose}",
-            "Below the dashed line is over-forecast. The outer cells hold any values beyond the axes.",
+            "Below the dashed line is over-forecast. Outer cells hold the values beyond the axes.",
         )
         return one_per_model(chart, list(self.models)).properties(title=title)
 

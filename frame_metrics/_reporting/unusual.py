@@ -69,10 +69,11 @@ def unusual_segments(
     test = "These were not tested, so small differences may be chance."
     if is_tested:
         test = f"They are unlikely to be chance, {answer.assumption(study)}."
+    model = words.short(study.names[study.best])
     yield note(
-        f"{contrast}This one has the segments where the {name} of {words.short(study.names[study.best])} "
-        f"is higher than in the other rows, whatever their size. {test} A segment needs "
-        f"{_FEWEST_ROWS} rows{clusters} to be listed."
+        f"{contrast}This one has the segments where the {name} of {model} is higher than in the "
+        f"other rows, whatever their size. {test} A segment needs {_FEWEST_ROWS} rows{clusters} "
+        "to be listed."
     )
     records = searched[study.best]
     if not records:

@@ -185,7 +185,7 @@ class Contest:
         ranked = np.count_nonzero(~np.isnan(scores), axis=0)
         tests = ranked * (ranked - 1) / 2 if self.reference == "best" else ranked - 1
         margin = errors.margin(self._alpha / (2 * tests))
-        # Many groups reach far into the tail, where Student's t flatters errors that are not normal.
+        # Many groups reach far into the tail, where Student's t flatters skewed errors.
         caution = _FAR_TAIL_FREEDOM if scores.shape[1] > 1 else 1
         p_value, far = (
             np.minimum(2 * tests * stdtr(k * errors.freedom, -t), 1) for k in (1, caution)

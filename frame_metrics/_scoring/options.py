@@ -28,7 +28,7 @@ DEFAULT_METRICS = ("mae", "mse", "rmse", "mape")
 _CHOICES = {"zeros": get_args(Zeros), "missing": get_args(Missing), "layout": get_args(Layout)}
 # Names from elsewhere, where the nearest spelling here would be another metric.
 _ADVICE = {
-    "rmae": "For MAE relative to a baseline, call compare(metric='mae', baseline=...): it is 1 - skill.",
+    "rmae": "For relative MAE, call compare(metric='mae', baseline=...): it is 1 - skill.",
     "rrmse": "For RMSE relative to a baseline, call compare(baseline=...): it is 1 - skill.",
     "nrmse": "For RMSE over the mean actual, divide 'rmse' by 'mean_actual'.",
     **dict.fromkeys(

@@ -142,7 +142,7 @@ def _hash(b: Builder, words: list[Any]) -> Any:
 def _look_up(
     b: Builder, table: _Table, words: list[Any], home: Any, row: Any, first_row: Any
 ) -> Any:
-    """The key's number from 1, by linear probing. A new key is entered, unless the table is full."""
+    """The key's number from 1, by linear probing. A new key is entered if there is room."""
     position, number = b.variable(home), b.variable(integer(0))
     probe, done = b.append_basic_block(), b.append_basic_block()
     b.branch(probe)
