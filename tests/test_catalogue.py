@@ -179,6 +179,7 @@ def test_own_metrics_follow_zeros_only_where_they_would_divide_by_one(backend):
         (lambda y, p: abs(p - y), "inside a reduction"),
         (lambda y, p: ops.mean(abs(y - ops.mean(y))), "cannot stand inside another"),
         (lambda y, p: ops.mean(max(y, p)), "Use ops.where"),
+        (lambda y, p: ops.mean(p**y), "exponent must be a plain number"),
         (lambda y, p: np.mean(np.abs(y - p)), "not NumPy or frame methods"),
         (lambda y, p: (y - p).mean(), "not NumPy or frame methods"),
     ],
@@ -203,7 +204,14 @@ def test_a_median_next_to_minus_infinity(local):
 
 @pytest.mark.parametrize(
     "term",
-    [lambda y, p: (y - p) / -y, lambda y, p: (p - y) * p / (y * p), lambda y, p: (p - y) * y**-1],
+    [
+        lambda y, p: (y - p) / -y,
+        lambda y, p: (p - y) * p / (y * p),
+        lambda y, p: (p - y) * y**-1,
+        lambda y, p: (p - y) * p**0.5 / (y * y * p) ** 0.5,
+        lambda y, p: (p - y) * (p + 1) / (y * p + y),
+        lambda y, p: (p - y) / p / (y / p),
+    ],
 )
 def test_any_division_by_the_actual_follows_zeros(eager, term):
     metric = fm.Metric("mine", lambda y, p: ops.mean(term(y, p)))

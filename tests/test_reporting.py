@@ -365,3 +365,16 @@ def test_a_car_part_can_be_looked_up(browser, published, tmp_path, width):
     ]
     page = opened(browser, fm.report(frame, "y", ["naive", "snaive"], "unique_id"), tmp_path, width)
     assert page.evaluate("window.find('21311636')")
+
+
+def test_the_answer_counts_each_models_segments_and_lists_series_that_are_their_own_cluster():
+    series = np.arange(8).repeat(40)
+    # a wins the large series 0, b wins 1 to 5, they tie on 6, and 7 has no forecast.
+    misses = {"a": [1, 9, 2, 2, 2, 2, 1, np.nan], "b": [90, 1, 1, 1, 1, 1, 1, np.nan]}
+    frame = pd.DataFrame({"id": series, "y": 10.0})
+    frame = frame.assign(**{name: 10 + np.take(own, series) for name, own in misses.items()})
+    report = fm.report(frame, "y", ["a", "b"], "id", cluster="id")
+    page = report._repr_html_()
+    assert "is a in 1 and b in 5. Models tie in 1. None has a score in 1." in page
+    assert "as a few of them hold most of the error" in page
+    assert list(report.tables["worst segments of a"]["segment"]) == ["id = 1"]

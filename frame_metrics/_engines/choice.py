@@ -16,17 +16,17 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 _log = logging.getLogger("frame_metrics")
 
 
-def choose_engine(store: Store | None, query: Engine | None) -> Engine:
-    """`store` has the rows if they are in memory, and `query` is the frame's own way to reduce."""
-    engine, reason = _choose(store, query)
+def choose_engine(store: Store | None, native: Engine | None) -> Engine:
+    """`store` has the rows if they are in memory, and `native` is the frame's own engine."""
+    engine, reason = _choose(store, native)
     _log.debug("Using the %s engine, as %s.", engine.name, reason)
     return engine
 
 
-def _choose(store: Store | None, query: Engine | None) -> tuple[Engine, str]:
+def _choose(store: Store | None, native: Engine | None) -> tuple[Engine, str]:
     if store is None:
-        assert query is not None
-        return query, "the rows are not in memory"
+        assert native is not None
+        return native, "the rows are not in memory"
     if store.size < THRESHOLDS.compiled_rows:
         obstacle: str | None = "the rows are few"
     elif os.environ.get("FRAME_METRICS_COMPILE") == "0":
@@ -40,8 +40,8 @@ def _choose(store: Store | None, query: Engine | None) -> tuple[Engine, str]:
             "compiled", store, keys.code, loop.accumulate
         ), "the rows are many and in memory"
     is_large = store.size >= THRESHOLDS.query_rows
-    if query is not None and is_large and pl.thread_pool_size() >= THRESHOLDS.query_threads:
-        return query, f"{obstacle}, and polars has more threads than NumPy can use"
+    if native is not None and is_large and pl.thread_pool_size() >= THRESHOLDS.query_threads:
+        return native, f"{obstacle}, and polars has more threads than NumPy can use"
     return MemoryEngine("numpy", store, code_by_host, numpy_loop.accumulate), obstacle
 
 

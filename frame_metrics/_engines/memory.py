@@ -22,6 +22,8 @@ from frame_metrics._groups.threads import blocks, in_parts
 from frame_metrics._messages import not_a_key
 from frame_metrics._typing import Array, Column
 
+_BELOW_EVERY_KEY = -(2**53)
+
 
 class Store:
     """Columns in memory, and their keys once coded. `read` gives a field's column."""
@@ -87,9 +89,10 @@ class Store:
 
         missing = np.concatenate([[], *(m for part in in_parts(self.size, fill) for m in part)])
         null = None
-        if len(missing):
-            integers[missing.astype(np.intp)] = np.iinfo(np.int64).min
-            integers[missing.astype(np.intp)] = null = max(integers.max(), -(2**53)) + 1
+        if len(missing):  # They get the integer after the largest, so that they sort last.
+            missing = missing.astype(np.intp)
+            integers[missing] = _BELOW_EVERY_KEY
+            integers[missing] = null = integers.max() + 1
         codes = code_integers([integers], None)
         values = codes.labels[0].select(np.arange(codes.size)).entries
         labels = self.host.column(np.where(values == null, np.nan, values))

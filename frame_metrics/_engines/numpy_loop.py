@@ -74,11 +74,14 @@ class _Totals:
             columns.append(evaluator.next().astype(float))
             if quantile.weight is not ONE:
                 columns.append(evaluator.next().astype(float))
-            if inside:
-                kept.append(columns if inside is True else [c.take(inside.rows) for c in columns])
+            if inside is True:
+                kept.append(columns)
+            elif inside is not False:
+                kept.append([column.take(inside.rows) for column in columns])
         self._bank_long_sums(placement.rows)
 
     def _bank_long_sums(self, rows: int) -> None:
+        """A running sum loses digits as it grows, so a long one is set aside for a new one."""
         self.unchecked_rows += rows
         if self.unchecked_rows >= THRESHOLDS.longest_sum:
             self.unchecked_rows = 0

@@ -33,12 +33,12 @@ class Rows:
         host: Host,
         inputs: Sequence[Input] = (),
         store: Store | None = None,
-        query: Engine | None = None,
+        native: Engine | None = None,
         computed: Mapping[Key, ComputedKey] | None = None,
     ) -> None:
         self.host, self.inputs, self.store = host, list(inputs), store
         self.computed = dict(computed or {})
-        self.engine = choose_engine(store, query)
+        self.engine = choose_engine(store, native)
 
     def reduce(self, keys: Keys, statistics: Sequence[Statistic]) -> Cells:
         """One pass over the rows."""

@@ -200,6 +200,7 @@ def _outline(term: Term) -> tuple[Term, Sequence[tuple[Term, Term]]]:
 
     The stand-ins keep that rule away from the divisions within rows.
     """
+    # No model has a column at a negative position, so these symbols are free.
     stand_ins = {part: prediction(-1 - i) for i, part in enumerate(find([term], REDUCTIONS))}
     divisor_of_means = stand_ins.get(total(1))  # Where that is zero, the whole score is undefined.
 

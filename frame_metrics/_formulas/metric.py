@@ -27,8 +27,14 @@ def prediction(position: int) -> Term:
 
 
 def is_zero(term: Term) -> bool:
-    if term.op in (Op.MUL, Op.ABS, Op.NEG, Op.SQRT):
-        return any(map(is_zero, term.args))
+    """Whether it is 0 whatever its symbols stand for, as long as those are finite."""
+    match term.op:
+        case Op.MUL:
+            return any(map(is_zero, term.args))
+        case Op.ADD | Op.SUB | Op.LEAST | Op.GREATEST:
+            return all(map(is_zero, term.args))
+        case Op.DIV | Op.POW | Op.ABS | Op.NEG | Op.SQRT | Op.LOG1P | Op.ARCTAN:
+            return is_zero(term.args[0])
     return term is ZERO
 
 
@@ -55,7 +61,8 @@ class Metric:
         direction: Which scores are better: `"minimize"`, `"maximize"`, `"zero"` or `"one"`
             (nearer to that), or `"none"` (the metric describes the data).
         unit: `"actual"` (the actuals' own), `"squared"`, `"ratio"` (`percent=True` multiplies
-            it by 100) or `"none"`.
+            it by 100) or `"none"`. From it, `compare` knows how small a gap is only rounding, so
+            take the root of a higher power.
         range: The lowest and highest possible score. Intervals stay inside it.
         definition: The formula, for people.
         at_zero: What zero actuals do to it, if anything beyond what `zeros` says.

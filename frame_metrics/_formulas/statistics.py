@@ -132,8 +132,7 @@ class Moment(Statistic):
 
     @property
     def is_square(self) -> bool:
-        a, *second = self.centres
-        return any(a is b for b in second)
+        return len(self.centres) == 2 and self.centres[0] is self.centres[1]
 
     def as_sum(self, on_rows: Callable[[Centre], Term]) -> Sum:
         """The same, given the term that puts each centre on its group's rows."""
@@ -146,12 +145,13 @@ class Moment(Statistic):
         def deviations(own: Centre) -> Array:
             return parts[moment([own.values], self.weight, self.scope)]
 
-        a, *second = self.centres
+        a = self.centres[0]
         shift_a = a.shift(parts, merger)
-        moved = deviations(a) + parts[weight_of(self.weight, self.scope)] * shift_a
-        for b in second:
-            moved = parts[self] + shift_a * deviations(b) + b.shift(parts, merger) * moved
-        return merger.add(moved)
+        moved_a = deviations(a) + parts[weight_of(self.weight, self.scope)] * shift_a
+        if len(self.centres) == 1:
+            return merger.add(moved_a)
+        b = self.centres[1]
+        return merger.add(parts[self] + shift_a * deviations(b) + b.shift(parts, merger) * moved_a)
 
 
 def count(flag: Term, scope: Term) -> Count:

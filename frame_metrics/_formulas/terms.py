@@ -69,6 +69,10 @@ class Term:
         return apply(Op.DIV, other, self)
 
     def __pow__(self, exponent: float) -> Term:
+        if isinstance(exponent, Term):
+            raise TypeError(
+                "an exponent must be a plain number. For a ** b, write exp(b * log(a))."
+            )
         if exponent == 2:
             return self * self
         if exponent < 0:

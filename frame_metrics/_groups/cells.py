@@ -102,7 +102,8 @@ class Cells:
 @np.errstate(all="ignore")
 def merge_cells(*parts: Cells) -> Cells:
     """The cells of several sets of rows together. Their keys correspond by position."""
-    first, *_ = parts = tuple(part for part in parts if part.size) or parts[:1]
+    parts = tuple(part for part in parts if part.size) or parts[:1]
+    first = parts[0]
     if len(parts) == 1:
         return first
     columns: Sequence[Column] = [

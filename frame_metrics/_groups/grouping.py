@@ -45,9 +45,9 @@ class Grouping:
     def labels(self, slots: Array) -> tuple[Labels, ...]:
         """Each key's value in these slots."""
         labels: list[Labels] = []
-        for codes in self.digits[:0:-1]:
+        for codes in reversed(self.digits[1:]):
             slots, digit = np.divmod(slots, max(codes.size, 1))
-            labels[:0] = (own.select(digit) for own in codes.labels)
+            labels = [*(own.select(digit) for own in codes.labels), *labels]
         return (*(own.select(slots) for own in self.digits[0].labels), *labels)
 
     def runs_in(self, block: slice) -> tuple[Array, Array]:

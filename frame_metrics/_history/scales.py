@@ -135,10 +135,8 @@ def scales_of_sums(
     sets, numbers = SeriesSets(), []
     if members.size:
         past = link.past()
-        series, owner = (
-            _find_series(link, past, rows, members),
-            members.parents(tuple(sums.keys))[1],
-        )
+        series = _find_series(link, past, rows, members)
+        _, owner = members.parents(tuple(sums.keys))
         for count in counts:
             is_in = (members[count] > 0) & (series >= 0)
             numbers.append(sets.number(owner.group[is_in], series[is_in], sums.size))

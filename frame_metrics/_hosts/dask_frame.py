@@ -61,7 +61,7 @@ class DaskFrame(Frame):
         return field.source
 
     def rows(self, needs_sorting: bool = False) -> Rows:
-        return Rows(self.host, self.inputs, query=_DaskEngine(self._frame))
+        return Rows(self.host, self.inputs, native=_DaskEngine(self._frame))
 
 
 @dataclass

@@ -146,14 +146,14 @@ class PolarsFrame(LocalFrame):
         return [*self._labelled.values(), *self._derived]
 
     def rows(self, needs_sorting: bool = False) -> Rows:
-        query = PolarsEngine(self.host, self._select)
+        native = PolarsEngine(self.host, self._select)
         if self._eager is None and not _is_in_memory(self._frame.lazy()):
-            return Rows(self.host, self.inputs, query=query)
+            return Rows(self.host, self.inputs, native=native)
         # polars can panic on such keys, where NumPy's route codes them or names the cause.
         dtypes = (field.source.dtype for field in self._fields())
         if needs_sorting or any(d.is_nested() or isinstance(d, pl.Object) for d in dtypes):
             return self.load()
-        return Rows(self.host, self.inputs, self._store(self._in_memory()), query)
+        return Rows(self.host, self.inputs, self._store(self._in_memory()), native)
 
     def load(self) -> Rows:
         return Rows(self.host, self.inputs, self._store(self._in_memory()))

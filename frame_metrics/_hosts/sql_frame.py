@@ -108,7 +108,7 @@ class SqlFrame(Frame):
 
     def rows(self, needs_sorting: bool = False) -> Rows:
         engine = sql.SqlEngine(self.name, self, self.sorts_all_rows)
-        return Rows(self.host, self.inputs, query=engine)
+        return Rows(self.host, self.inputs, native=engine)
 
     def select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> Any:
         columns = [f"{self._key(field.source)} AS {name}" for name, field in keys.items()]

@@ -1,6 +1,8 @@
 """The report's findings, in sentences."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -40,15 +42,15 @@ def winner(study: Study, glossary: Glossary) -> tuple[str, str]:
     if rank[second] == 1:
         tied = words.listed([words.short(study.names[i]) for i in study.order if rank[i] == 1][:5])
         return f"{tied} tie for best.", f"Their {name} is {own}."
-    gap = "against"
+    gap = ""
     if metric.direction == "minimize" and 0 <= scores[first] < scores[second] < math.inf:
-        gap = f"{words.share(1 - scores[first] / scores[second])} below"
+        gap = f": {words.share(1 - scores[first] / scores[second])} lower"
     verdict = "is the better model"
     if len(rank) > 2:
         verdict, runner_up = f"is the best of {len(rank)} models", f"{runner_up}, the next best"
     if study.plan.cluster is not None and contest["verdict"][second, 0] == "unclear":
         verdict = "is ahead, but not clearly"
-    text = f"Its {name} is {own}, {gap} {other} for {runner_up}."
+    text = f"Its {name} is {own}, against {other} for {runner_up}{gap}."
     return f"{best} {verdict}.", f"{text} {_test(study, second)}"
 
 
@@ -59,11 +61,13 @@ def _test(study: Study, runner_up: int) -> str:
     p_value = contest["p_value"][runner_up, 0]
     if math.isnan(p_value):
         return "Whether the gap could be chance cannot be tested on these rows in this measure."
-    finding = "could be" if contest["verdict"][runner_up, 0] == "unclear" else "is unlikely to be"
     shown = words.p_value(p_value)
-    return (
-        f"The gap {finding} chance (p {'' if '<' in shown else '= '}{shown}), {assumption(study)}."
-    )
+    evidence = f"chance (p {'' if '<' in shown else '= '}{shown}), {assumption(study)}"
+    if contest["verdict"][runner_up, 0] != "unclear":
+        return f"The gap is unlikely to be {evidence}."
+    if math.isnan(contest["diff_low"][runner_up, 0]):
+        return f"The gap could be {evidence}, as a few of them hold most of the error."
+    return f"The gap could be {evidence}."
 
 
 def assumption(study: Study) -> str:
@@ -144,16 +148,32 @@ def where_the_error_is(study: Study) -> tuple[str, str]:
 
 
 def wins(study: Study) -> str:
-    rank = study.contest_at(study.by).columns["rank"]
-    is_ranked = ~np.isnan(rank).all(axis=0)
-    counts = [f"{words.short(study.names[i])} in {np.sum(rank[i] == 1):,}" for i in study.order[:5]]
+    is_first = study.contest_at(study.by).columns["rank"] == 1
+    firsts = is_first.sum(axis=0)
+    alone = np.sum(is_first & (firsts == 1), axis=1)
+    counts = [f"{words.short(study.names[i])} in {alone[i]:,}" for i in study.order[:5]]
     text = (
-        f"By {words.title(study.ranking)}, of {is_ranked.sum():,} segments, the best or tied for "
-        f"best is {words.listed(counts)}."
+        f"Of the {len(firsts):,} segments, the best by {words.title(study.ranking)} is "
+        f"{words.listed(counts)}."
     )
-    if not is_ranked.all():
-        text += f" In {np.sum(~is_ranked):,} more, no model has a score."
+    if tied := np.sum(firsts > 1):
+        text += f" Models tie in {tied:,}."
+    if unranked := np.sum(firsts == 0):
+        text += f" None has a score in {unranked:,}."
     return text
+
+
+def calibration(points: Sequence[Mapping[str, Any]]) -> str:
+    """From one model's points in the calibration chart."""
+    finite = [point for point in points if math.isfinite(point["predicted"] - point["actual"])]
+    if not finite:
+        return ""
+    worst = max(finite, key=lambda point: point["n"] * abs(point["predicted"] - point["actual"]))
+    return (
+        f"The gap that matters most for {worst['model']} is where it predicts about "
+        f"{words.number(worst['predicted'])}, and the actuals average "
+        f"{words.number(worst['actual'])}."
+    )
 
 
 def left_out(study: Study) -> list[str]:

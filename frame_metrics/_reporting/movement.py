@@ -47,10 +47,8 @@ def _change(study: Study, metric: Metric, time: Key, tables: dict[str, Any]) -> 
     plan = replace(study.of_models([study.best], (metric,)), levels=((*keys, time),))
     change = Change(replace(plan, options=replace(plan.options, ci=None), keys=keys), time)
     [explained] = change.explain()
-    level, columns = (
-        explained.scores,
-        {name: own[0] for name, own in explained.scores.columns.items()},
-    )
+    level = explained.scores
+    columns = {name: own[0] for name, own in level.columns.items()}
     tables["change"] = Scores(change.heading(), [level]).to_frame()
     before, after = (words.short(words.key(period)) for period in explained.periods)
 

@@ -63,6 +63,8 @@ class Page:
         if study.has_rivals:
             findings.insert(0, answer.winner(study, self._glossary))
             findings.append(("", answer.disagreement(study, self._glossary)))
+            if study.by:
+                findings.insert(1, ("", answer.wins(study)))
         yield tag(
             "div",
             *(tag("p", tag("b", lead), " ", text) for lead, text in findings if lead or text),
@@ -107,7 +109,7 @@ class Page:
             ranks = ["unranked" if math.isnan(r) else f"{r:.0f}" for r in contest["rank"][order, 0]]
             columns.insert(0, (f"rank by {words.title(study.ranking)}", ranks))
             if study.plan.cluster is not None:
-                verdicts = {"reference": "", "unclear": "not clearly worse", "unscored": ""}
+                verdicts = {"reference": "best", "unclear": "not clearly worse"}
                 columns.append(
                     (
                         "against the best",
@@ -115,8 +117,6 @@ class Page:
                     )
                 )
         yield markup.table("model", [study.names[i] for i in order], columns)
-        if study.has_rivals and study.by:
-            yield tag("p", answer.wins(study))
         yield tag("ul", *(tag("li", sentence) for sentence in answer.left_out(study)), style="note")
 
     def _error_by_segment(self) -> Iterator[str]:
@@ -171,18 +171,15 @@ class Page:
         scored = [i for i in study.order if study.overall("n")[i]][:_MOST_CHARTED_MODELS]
         if not scored:
             return
-        models = dict(
-            zip(
-                distinct(study.names[i] for i in scored),
-                (study.models[i] for i in scored),
-                strict=True,
-            )
-        )
+        labels = distinct(study.names[i] for i in scored)
+        models = {label: study.models[i] for label, i in zip(labels, scored, strict=True)}
         every = RowCharts(study.rows, models, study.plan.actual_name, study.options)
-        best = replace(every, models=dict([next(iter(models.items()))]))
+        best = replace(every, models={labels[0]: models[labels[0]]})
         yield tag("h2", "Is it calibrated?")
+        points = [point for point in every.calibration_points if point["model"] in best.models]
         yield note(
-            "A model is calibrated if, wherever it predicts a value, the actuals average it."
+            "A model is calibrated if the actuals average what it predicts, at high and low "
+            f"predictions alike. {answer.calibration(points)}"
         )
         yield markup.charts(every.calibration(), best.against_actual())
 

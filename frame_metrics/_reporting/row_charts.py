@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import altair as alt
@@ -33,6 +34,8 @@ from frame_metrics._scoring.options import Options
 from frame_metrics._typing import Array
 
 _CALIBRATION_BINS = 10
+# Means that differ by this factor are drawn on logarithmic axes.
+_WIDE_RANGE = 100
 _GRID_BINS = 30
 _SIZE_BINS = 8
 _MEANS = CATALOGUE["mean_predicted"], CATALOGUE["mean_actual"]
@@ -64,19 +67,26 @@ class RowCharts:
         found: list[list[float]] = np.transpose(columns)[cells[line.counts["n"]] > 0].tolist()
         return found
 
-    def calibration(self) -> Any:
+    @cached_property
+    def calibration_points(self) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []
         for name, model in self.models.items():
             predicted = _where_scored(model, model.predicted[0])
             bins = equal_bins(self.rows, predicted, _CALIBRATION_BINS, model.weight).term(predicted)
             for _, n, x, y in self._by_bins(model, [bins], _MEANS):
                 records.append({"model": name, "n": n, "predicted": x, "actual": y})
+        return records
+
+    def calibration(self) -> Any:
+        records = self.calibration_points
         values = [
             r[axis] for r in records for axis in ("predicted", "actual") if math.isfinite(r[axis])
         ]
         low, high = min(values, default=0), max(values, default=1)
+        is_wide = 0 < _WIDE_RANGE * low < high
         margin = (high - low) / 25 or 1
-        scale = alt.Scale(domain=[low - margin, high + margin], nice=False, zero=False)
+        ends = [low / 1.5, high * 1.5] if is_wide else [low - margin, high + margin]
+        scale = alt.Scale(type="log" if is_wide else "linear", domain=ends, nice=False, zero=False)
         base = chart_of(records)
         points = base.mark_line(point=True).encode(
             alt.X("predicted:Q", scale=scale, title="mean prediction", axis=alt.Axis(tickCount=5)),
@@ -94,7 +104,7 @@ class RowCharts:
             "Each point pools rows with similar predictions. Below the dashed line the model runs "
             "high, and above it low.",
         )
-        chart = points + _diagonal(base, low - margin, high + margin)
+        chart = points + _diagonal(base, *ends)
         return chart.properties(width=WIDTH, height=WIDTH - 40, title=title)
 
     def against_actual(self) -> Any:
@@ -106,10 +116,8 @@ class RowCharts:
                 (x, x2), (y, y2) = (edges[int(i) : int(i) + 2].tolist() for i in (across, up))
                 records.append({"model": name, "n": n, "x": x, "x2": x2, "y": y, "y2": y2})
         low, high = edges[[0, -1]].tolist()
-        scale, axis = (
-            alt.Scale(domain=[low, high], nice=False, zero=False),
-            alt.Axis(grid=False, tickCount=5),
-        )
+        scale = alt.Scale(domain=[low, high], nice=False, zero=False)
+        axis = alt.Axis(grid=False, tickCount=4)
         shades = alt.Scale(type="log", scheme="lightorange")
         base = chart_of(records)
         cells = base.mark_rect().encode(

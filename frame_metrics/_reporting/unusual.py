@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from frame_metrics._calls.segments.rounds import CONTEXT, Hunt
@@ -23,6 +24,8 @@ from frame_metrics._typing import KeySpec
 
 _MOST_SEARCHED_MODELS = 4
 _FEWEST_ROWS = 30
+# With no test to weed them out, segments are shown from this multiple of the rest's score.
+_NOTABLE = 1.1
 _TOP = 10
 _BINS = 5
 
@@ -31,53 +34,36 @@ def unusual_segments(
     study: Study, glossary: words.Glossary, among: KeySpec, tables: dict[str, Any]
 ) -> Iterator[str]:
     """The page shows the best model's, and `tables` gets those of the best few."""
-    frame = study.plan.frame
+    frame, is_tested = study.plan.frame, study.plan.cluster is not None
     bins: int | None = _BINS
     if among is None:  # Keys name things, so numeric ones are not binned.
         specs = (key.spec for key in study.by)
         among = [s for s in specs if is_label(s.column if isinstance(s, Bins) else s)]
         bins = None
-    metric = _metric(study)
+        if len(study.by) == 1 and study.plan.cluster == study.by:
+            is_tested = False  # Each segment is one cluster, which no test can judge.
     if not isinstance(frame, LocalFrame) or not as_list(among):
         return
-    is_tested, searched = study.plan.cluster is not None, {}
-    settings, columns_searched = (
-        Settings(2, _FEWEST_ROWS, 0.05, is_tested),
-        read_among(frame, among),
-    )
+    metric, columns_searched = _metric(study), read_among(frame, among)
+    settings, searched = Settings(2, _FEWEST_ROWS, 0.05, is_tested), {}
     for model in study.order[:_MOST_SEARCHED_MODELS]:
         if math.isfinite(study.overall(WAPE.name if metric.name == "wape" else metric.name)[model]):
-            hunt = Hunt(
-                frame,
-                study.of_rows(model, (metric, *CONTEXT)),
-                columns_searched,
-                bins,
-                _TOP,
-                settings,
-            )
+            plan = study.of_rows(model, (metric, *CONTEXT))
+            plan = plan if is_tested else replace(plan, cluster=None)
+            hunt = Hunt(frame, plan, columns_searched, bins, _TOP, settings)
             searched[model] = hunt.run()
-            tables[f"worst segments of {study.names[model]}"] = frame.host.frame(
-                hunt.columns(searched[model])
-            )
+            table = frame.host.frame(hunt.columns(searched[model]))
+            tables[f"worst segments of {study.names[model]}"] = table
     if study.best not in searched:
         return
 
-    name = glossary.name(metric)
     yield tag("h3" if study.by else "h2", "Unusually bad for their size")
-    contrast = "The list above favours large segments. " if study.by else ""
-    clusters = f" in {FEWEST_UNITS} independent units" if study.plan.cluster else ""
-    test = "These were not tested, so small differences may be chance."
-    if is_tested:
-        test = f"They are unlikely to be chance, {answer.assumption(study)}."
-    model = words.short(study.names[study.best])
-    yield note(
-        f"{contrast}This one has the segments where the {name} of {model} is higher than in the "
-        f"other rows, whatever their size. {test} A segment needs {_FEWEST_ROWS} rows{clusters} "
-        "to be listed."
-    )
+    yield note(_introduction(study, glossary.name(metric), is_tested))
     records = searched[study.best]
+    if not is_tested:
+        records = [r for r in records if r[metric.name] > _NOTABLE * r[f"{metric.name}_rest"]]
     if not records:
-        yield tag("p", "No segment with enough rows stands out.")
+        yield tag("p", "No segment is both large enough to judge and clearly worse than the rest.")
         return
     scale, title = 100 if study.options.percent else 1, words.title(metric)
     columns = [
@@ -95,6 +81,18 @@ def unusual_segments(
         yield note(f"The list stops at {_TOP}.")
     elif is_tested and records[0]["n_left_out"]:
         yield note(f"{records[0]['n_left_out']:,} more findings are not listed.")
+
+
+def _introduction(study: Study, metric: str, is_tested: bool) -> str:
+    contrast = "The list above favours large segments. " if study.by else ""
+    text = (
+        f"{contrast}Here are the segments of {_FEWEST_ROWS} rows or more where the {metric} of "
+        f"{words.short(study.names[study.best])} is higher than in the other rows"
+    )
+    if not is_tested:
+        return f"{text}, by over {_NOTABLE - 1:.0%}. Whether that could be chance was not tested."
+    text = f"{text}. They are unlikely to be chance, {answer.assumption(study)}."
+    return f"{text} A segment must span {FEWEST_UNITS} of those." if study.plan.cluster else text
 
 
 def _metric(study: Study) -> Metric:

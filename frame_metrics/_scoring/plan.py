@@ -80,10 +80,8 @@ def make_plan(
     predicted = tuple(
         tuple(frame.number(forecasts.argument, spec) for spec in own) for own in forecasts.columns
     )
-    weight, price = (
-        _factor(frame, "weights", options.weights),
-        _factor(frame, "price", options.price),
-    )
+    weight = _factor(frame, "weights", options.weights)
+    price = _factor(frame, "price", options.price)
     resolutions = tuple(_resolution(frame, (actual, *own)) for own in predicted)
     models = read_models(actual, predicted, weight, price, options.missing, resolutions)
 
@@ -96,10 +94,8 @@ def make_plan(
     )
     by = frame.keys("by", options.by)
     levels = _levels(frame, by, options)
-    sum_to, units = (
-        _keys(frame, "sum_to", options.sum_to),
-        _keys(frame, "average_over", options.average_over),
-    )
+    sum_to = _keys(frame, "sum_to", options.sum_to)
+    units = _keys(frame, "average_over", options.average_over)
     in_every_sum = None
     if sum_to is not None:
         in_every_sum = union(
@@ -113,19 +109,9 @@ def make_plan(
         history = link(training, frame, options.actual, options.price, terms, in_every_sum)
     keys, levels = union(by, *levels), tuple(union(level, within) for level in levels)
     plan = Plan(
-        frame,
-        options,
-        forecasts,
-        models,
-        refused,
-        by,
-        levels,
-        keys,
-        sum_to,
-        units,
-        cluster,
-        history,
-    )
+        frame, options, forecasts, models, refusals=refused, by=by, levels=levels, keys=keys,
+        sum_to=sum_to, units=units, cluster=cluster, history=history,
+    )  # fmt: skip
     _check_metrics_suit(plan)
     return plan
 

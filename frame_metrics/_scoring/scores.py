@@ -95,7 +95,7 @@ class Scores:
         """A row for each group, then model, and in the long layout, metric."""
         plan, stacked = self.heading.plan, self.heading.stacked or {}
         host, models, metrics = plan.frame.host, plan.forecasts.names, max(len(stacked), 1)
-        sizes, lines = [level.groups.size for level in self.levels], len(models) * metrics
+        sizes, per_group = [level.groups.size for level in self.levels], len(models) * metrics
         columns: dict[Hashable, Column] = {}
         for key in plan.keys:
             parts = [level.groups.keys.get(key, level.groups.size) for level in self.levels]
@@ -103,15 +103,17 @@ class Scores:
         if plan.options.totals is not False:
             names = [level.name for level in self.levels]
             columns["level"] = host.texts(names, np.arange(len(sizes)).repeat(sizes))
-        if lines > 1:
-            groups = np.arange(sum(sizes)).repeat(lines)
+        if per_group > 1:
+            groups = np.arange(sum(sizes)).repeat(per_group)
             columns = {name: host.take(column, groups) for name, column in columns.items()}
         if plan.forecasts.are_several:
-            columns["model"] = host.texts(models, np.tile(np.arange(lines) // metrics, sum(sizes)))
+            columns["model"] = host.texts(
+                models, np.tile(np.arange(per_group) // metrics, sum(sizes))
+            )
         for name, kind in self.heading.columns:
             if stacked and name == "metric":
                 columns[name] = host.texts(
-                    [*stacked], np.tile(np.arange(lines) % metrics, sum(sizes))
+                    [*stacked], np.tile(np.arange(per_group) % metrics, sum(sizes))
                 )
                 continue
             values = self._values([own.get(name, name) for own in stacked.values()] or [name])

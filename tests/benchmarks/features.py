@@ -1,7 +1,6 @@
 """The further features, each beside its fastest peer."""
 
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pandas as pd
 import polars as pl
 from fairlearn.metrics import MetricFrame
 from frames import Shape
-from measuring import header, peak_memory, race, row
+from measuring import duel, duel_header, peak_memory, row
 from sklearn.metrics import mean_absolute_error
 from sliceline.slicefinder import Slicefinder
 from utilsforecast import losses
@@ -20,13 +19,6 @@ import frame_metrics as fm
 
 HOSTS = ("pandas", "polars")
 assert_close = partial(np.testing.assert_allclose, rtol=1e-9)
-
-
-def _duel(job, peer, ours, theirs):
-    with warnings.catch_warnings(action="ignore"):
-        times, answers = race({"ours": ours, "theirs": theirs})
-    row(job, times["ours"], peer, times["theirs"], times["theirs"] / times["ours"])
-    return answers["ours"], answers["theirs"]
 
 
 def _their_scores(table, model, metric):
@@ -40,11 +32,10 @@ def _catalogue(host, rows):
     ours = [*names, fm.pinball(0.1), fm.pinball(0.5), fm.pinball(0.9), "pbias", "me"]
     theirs = [getattr(losses, name) for name in (*names, "nd", "cfe", "pis", "linex")]
     theirs.append(partial(losses.rmae, baseline="p0"))
-    a, b = _duel(
+    a, b = duel(
         f"{host}: 12 metrics, {shape}",
-        "utilsforecast",
         lambda: fm.regr_eval(frame, "y", shape.predicted, "k", metrics=ours),
-        lambda: evaluate(frame, theirs, shape.predicted, id_col="k"),
+        {"utilsforecast": lambda: evaluate(frame, theirs, shape.predicted, id_col="k")},
     )
     assert_close(np.sort(a["wape"].to_numpy()[::5]), _their_scores(b, "p0", "wape"))
 
@@ -58,11 +49,10 @@ def _median(host, shape):
         median = (pl.col("p0") - pl.col("y")).abs().median()
         return frame.lazy().group_by("k").agg(median).sort("k").collect()["p0"]
 
-    a, b = _duel(
+    a, b = duel(
         f"{host}: median, {shape}",
-        host,
         lambda: fm.regr_eval(frame, "y", "p0", "k", metrics="medae"),
-        own,
+        {host: own},
     )
     assert_close(a["medae"], b)
 
@@ -70,8 +60,8 @@ def _median(host, shape):
 def _totals(host, rows):
     frame = Shape(rows, 1e4, "string and int").frame(host)
     score = partial(fm.regr_eval, frame, "y", "p0", ["k", "cutoff"])
-    a, b = _duel(
-        f"{host}: three levels of totals", "the finest alone", partial(score, totals=True), score
+    a, b = duel(
+        f"{host}: three levels of totals", partial(score, totals=True), {"the finest alone": score}
     )
     assert_close(a["mae"][: len(b)], b["mae"])
 
@@ -103,23 +93,63 @@ def _m5(host, series, by_day, name):
 
 def _scaled(host, series, by_day):
     job = f"{host}: MASE and RMSSE, {series:,} series{' ordered by day' * by_day}"
-    a, b = _duel(job, "utilsforecast", *(_m5(host, series, by_day, n) for n in ("ours", "theirs")))
+    a, b = duel(
+        job,
+        _m5(host, series, by_day, "ours"),
+        {"utilsforecast": _m5(host, series, by_day, "theirs")},
+    )
     assert_close(np.sort(a["rmsse"].to_numpy()), _their_scores(b, "p", "rmsse"))
     ours, theirs = (peak_memory(_m5, host, series, by_day, name) for name in ("ours", "theirs"))
     row("the same, peak MB", ours, "utilsforecast", theirs, theirs / max(ours, 1))
 
 
+def _quantiles(host, rows, name):
+    shape, levels = Shape(rows, 1e3, "string", models=5), [20, 40, 60, 80]
+    frame = shape.polars().with_columns(
+        (pl.col(model) + sign * level / 20).alias(f"{model}-{side}-{level}")
+        for model in shape.predicted
+        for level in levels
+        for side, sign in (("lo", -1), ("hi", 1))
+    )
+    if name == "size":
+        return frame.estimated_size("mb")
+    frame = frame.to_pandas() if host == "pandas" else frame
+    bands = fm.bands(shape.predicted, levels)
+    if name == "ours":
+        return lambda: fm.quantile_eval(frame, "y", bands, "k", metrics="pinball")
+    quantiles = sorted(bands["p0"])
+    columns = {model: [own[q] for q in quantiles] for model, own in bands.items()}
+    return lambda: losses.mqloss(frame, columns, np.array(quantiles), id_col="k")
+
+
+def quantiles(most_rows):
+    rows = min(most_rows, 1e6)
+    duel_header()
+    for host in HOSTS:
+        a, b = duel(
+            f"{host}: pinball, 5 models x 9 quantiles, {rows:,.0f} rows",
+            _quantiles(host, rows, "ours"),
+            {"utilsforecast": _quantiles(host, rows, "theirs")},
+        )
+        assert_close(np.sort(a["pinball"].to_numpy()[::5]), np.sort(b["p0"].to_numpy()))
+        ours, size = peak_memory(_quantiles, host, rows, "ours"), _quantiles(host, rows, "size")
+        row("the same, peak MB", ours, "the columns read", size, size / max(ours, 1))
+
+
 def _intervals():
     frame = Shape(1e4, 1e1).frame("pandas")
-    a, b = _duel(
-        "intervals, 1e4 rows, 10 groups",
-        "fairlearn, 100 resamples",
-        lambda: fm.regr_eval(frame, "y", "p0", "k", metrics="mae", ci=0.95),
-        lambda: MetricFrame(
+
+    def resampled():
+        return MetricFrame(
             metrics=mean_absolute_error, y_true=frame["y"], y_pred=frame["p0"],
             sensitive_features=frame["k"], n_boot=100, ci_quantiles=[0.025, 0.975], random_state=0,
-        ).by_group_ci,
-    )  # fmt: skip
+        ).by_group_ci  # fmt: skip
+
+    a, b = duel(
+        "intervals, 1e4 rows, 10 groups",
+        lambda: fm.regr_eval(frame, "y", "p0", "k", metrics="mae", ci=0.95, cluster=False),
+        {"fairlearn, 100 resamples": resampled},
+    )
     np.testing.assert_allclose(a["mae_high"], b[1], rtol=0.03)
 
 
@@ -128,13 +158,11 @@ def _segments(rows):
     columns = pd.DataFrame({f"c{i}": rng.integers(0, 3 + 2 * i, rows) for i in range(8)})
     miss = np.abs(rng.normal(size=rows)) * (1 + 2 * ((columns["c1"] == 1) & (columns["c3"] == 2)))
     frame = columns.assign(y=0.0, p=miss)
-    a, b = _duel(
+    finder = Slicefinder(alpha=0.99, k=10, max_l=2, min_sup=30, verbose=False)
+    a, b = duel(
         f"worst_segments, {rows:,} rows, 8 columns",
-        "sliceline",
-        lambda: fm.worst_segments(frame, "y", "p", list(columns)),
-        lambda: Slicefinder(alpha=0.99, k=10, max_l=2, min_sup=30, verbose=False).fit(
-            columns, miss
-        ),
+        lambda: fm.worst_segments(frame, "y", "p", list(columns), cluster=False),
+        {"sliceline": lambda: finder.fit(columns, miss)},
     )
     assert a["segment"][0] == "c1 = 1 & c3 = 2"
     assert [b.top_slices_[0][i] for i in (1, 3)] == [1, 2]
@@ -142,7 +170,7 @@ def _segments(rows):
 
 def features(most_rows):
     large, medium = min(most_rows, 1e7), min(most_rows, 1e6)
-    header("job", "ours, ms", "peer", "theirs, ms", "ratio")
+    duel_header()
     for host in HOSTS:
         _catalogue(host, medium)
         for shape in (
@@ -156,7 +184,7 @@ def features(most_rows):
 
 
 def scaled(most_rows):
-    header("job", "ours, ms", "peer", "theirs, ms", "ratio")
+    duel_header()
     for host in HOSTS:
         for by_day in (False, True):
             _scaled(host, min(30_490, int(most_rows) // 1941), by_day)
@@ -169,11 +197,17 @@ def report(most_rows):
 
     def tables():
         fm.regr_eval(*args, totals=True)
-        fm.compare(*args, metric="mae", totals=True)
-        return [fm.worst_segments(frame, "y", model, "k") for model in shape.predicted]
+        fm.compare(*args, metric="mae", totals=True, cluster=False)
+        return [
+            fm.worst_segments(frame, "y", model, "k", cluster=False) for model in shape.predicted
+        ]
 
-    header("job", "ours, ms", "peer", "theirs, ms", "ratio")
+    duel_header()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
-        _duel(f"report, {shape}", "its tables alone", lambda: fm.report(*args).save(path), tables)
+        duel(
+            f"report, {shape}",
+            lambda: fm.report(*args, cluster=False).save(path),
+            {"its tables alone": tables},
+        )
         print(f"\nThe file has {path.stat().st_size / 1e6:.2f} MB.")

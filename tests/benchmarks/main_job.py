@@ -1,11 +1,14 @@
 """`regr_eval`'s four default metrics, by shape and interface."""
 
+import os
 import subprocess
 import sys
+from collections import defaultdict
+from pathlib import Path
 
 import rivals
 from frames import Shape
-from measuring import header, peak_memory, race, row, summary
+from measuring import header, peak_memory, race, row, summary, with_setting
 
 SHAPES = [
     Shape(1e2, 1e1),
@@ -35,19 +38,32 @@ FEWER_SHAPES = [Shape(1e3, 1e1, "string"), Shape(1e6, 1e3, "string"), Shape(1e7,
 
 
 def _table(cases):
-    header("frame", "shape", "ours, ms", "fastest library", "ratio", "fastest by hand", "ratio")
-    against_libraries, against_hand = [], []
+    header(
+        "frame", "shape", "ours, ms", "on one thread", "without `fast`", "fastest library", "ratio",
+        "fastest by hand", "ratio",
+    )  # fmt: skip
+    ratios = defaultdict(list)
     for interface, shape in cases:
-        times, answers = race(rivals.contenders(shape, interface))
+        runs = rivals.contenders(shape, interface)
+        runs["one thread"] = with_setting("FRAME_METRICS_THREADS", "1", runs["ours"])
+        runs["base"] = with_setting("FRAME_METRICS_COMPILE", "0", runs["ours"])
+        times, answers = race(runs)
         rivals.check_answers(answers, shape)
-        ours = times.pop("ours")
+        ours, alone, base = (times.pop(name) for name in ("ours", "one thread", "base"))
         library = min((name for name in times if name in rivals.LIBRARIES), key=times.get)
         hand = min((name for name in times if name not in rivals.LIBRARIES), key=times.get)
-        against_libraries.append(times[library] / ours)
-        against_hand.append(times[hand] / ours)
-        row(interface, shape, ours, library, against_libraries[-1], hand, against_hand[-1])
-    summary("Against the fastest library", against_libraries)
-    summary("Against the fastest query by hand", against_hand)
+        row(
+            interface, shape, ours, alone, base, library, times[library] / ours, hand,
+            times[hand] / ours,
+        )  # fmt: skip
+        size = "from" if shape.rows >= 1e6 else "under"
+        ratios["Against the fastest library"].append(times[library] / ours)
+        ratios["Against the fastest library, without `fast`"].append(times[library] / base)
+        ratios["By hand"].append(times[hand] / ours)
+        ratios["By hand, without `fast`"].append(times[hand] / base)
+        ratios[f"By hand, {size} 1e6 rows"].append(times[hand] / ours)
+    for name in sorted(ratios):
+        summary(name, ratios[name])
 
 
 def pandas(most_rows):
@@ -62,7 +78,7 @@ def polars(most_rows):
 
 
 def lazy(most_rows):
-    interfaces = ("polars lazy", "polars expressions")
+    interfaces = ("polars lazy", "polars lazy with a step", "polars expressions")
     _table(
         (name, shape) for name in interfaces for shape in FEWER_SHAPES if shape.rows <= most_rows
     )
@@ -88,19 +104,28 @@ def memory(most_rows):
             )
 
 
-def growth(most_rows):
-    header("frame", "keys", *(f"{most_rows / n:.0e} rows, ms" for n in (100, 10, 1)), "worst step")
-    for interface in ("pandas", "polars"):
-        for key in ("int", "string"):
-            shapes = (Shape(most_rows / n, 1e4, key) for n in (100, 10, 1))
-            times = [race({0: rivals.contenders(s, interface)["ours"]})[0][0] for s in shapes]
-            row(interface, f"1e4 {key}", *times, max(times[1] / times[0], times[2] / times[1]))
+_FIRST_CALL = """
+import time, pandas, polars
+from frames import Shape
+frame = Shape(1e6, 1e3, "string").frame("{host}")
+start = time.perf_counter()
+import frame_metrics
+imported = time.perf_counter()
+frame.metrics.regr_eval("y", "p0", "k")
+print(imported - start, time.perf_counter() - imported)
+"""
 
-    def import_time(setup, module):
-        code = f"import time{setup}; t = time.time(); import {module}; print(time.time() - t)"
-        return 1000 * min(
-            float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)
+
+def start(_):
+    def in_new_process(host, compiles):
+        printed = subprocess.check_output(
+            [sys.executable, "-c", _FIRST_CALL.format(host=host)],
+            cwd=Path(__file__).parent,
+            env=os.environ | {"FRAME_METRICS_COMPILE": compiles},
         )
+        return [1000 * float(seconds) for seconds in printed.split()]
 
-    ours, theirs = import_time(", pandas, polars", "frame_metrics"), import_time("", "pandas")
-    print(f"\nImport: {ours:.0f} ms, {ours / theirs:.2f} of pandas' {theirs:.0f} ms")
+    header("frame", "import, ms", "first call, ms", "without `fast`")
+    for host in ("pandas", "polars"):
+        imports, firsts = zip(*(in_new_process(host, "1") for _ in range(5)), strict=True)
+        row(host, min(imports), min(firsts), min(in_new_process(host, "0")[1] for _ in range(5)))

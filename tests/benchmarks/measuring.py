@@ -2,7 +2,9 @@
 
 import gc
 import multiprocessing
+import os
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
@@ -28,6 +30,33 @@ def race(contenders, seconds=0.3):
                 if end > deadline:
                     break
     return best, answers
+
+
+def duel(job, ours, peers):
+    """Prints a row for us and the fastest of `peers`, and returns our answer and all of theirs."""
+    with warnings.catch_warnings(action="ignore"):
+        times, answers = race({"ours": ours, **peers})
+    peer = min(peers, key=times.get)
+    row(job, times["ours"], peer, times[peer], times[peer] / times["ours"])
+    return answers.pop("ours"), *answers.values()
+
+
+def duel_header():
+    header("job", "ours, ms", "peer", "theirs, ms", "ratio")
+
+
+def with_setting(name, value, run):
+    def under_setting():
+        before = os.environ.pop(name, None)
+        os.environ[name] = value
+        try:
+            return run()
+        finally:
+            del os.environ[name]
+            if before is not None:
+                os.environ[name] = before
+
+    return under_setting
 
 
 def _megabytes(field):

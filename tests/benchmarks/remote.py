@@ -73,7 +73,7 @@ def _dask(folder):
     }
 
 
-def _spark(folder):
+def spark_session():
     from pyspark.sql import SparkSession
 
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
@@ -82,7 +82,11 @@ def _spark(folder):
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "2",
     }
-    spark = SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+    return SparkSession.builder.master("local[2]").config(map=options).getOrCreate()
+
+
+def _spark(folder):
+    spark = spark_session()
     frame = spark.read.parquet(folder)
     return {
         "ours": lambda: fm.regr_eval(frame, "y", ["p0"], "k"),

@@ -31,6 +31,10 @@ def ours(frame, keys, models, interface):
     predicted = models if len(models) > 1 else models[0]
     if interface == "polars lazy":
         return fm.regr_eval(frame.lazy(), "y", predicted, keys).collect()
+    if interface == "polars lazy with a step":
+        return fm.regr_eval(
+            frame.lazy().select(*keys, "y", *models), "y", predicted, keys
+        ).collect()
     return fm.regr_eval(frame, "y", predicted, keys)
 
 

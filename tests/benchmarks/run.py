@@ -5,15 +5,18 @@ A ratio is the other's time over ours, so above 1 we are faster.
 
 import argparse
 
+import everyday
 import features
 import main_job
 import remote
+import scaling
 
 SUITES = {
     suite.__name__: suite
     for suite in (
-        *(main_job.pandas, main_job.polars, main_job.lazy, main_job.memory, main_job.growth),
-        *(features.features, features.scaled, features.report, remote.engines),
+        *(main_job.pandas, main_job.polars, main_job.lazy, main_job.memory, main_job.start),
+        *(everyday.everyday, features.features, features.quantiles, features.scaled),
+        *(features.report, scaling.growth, remote.engines),
     )
 }
 
