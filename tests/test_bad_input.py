@@ -39,7 +39,7 @@ DATA = {"store": ["a"], "sales": [1], "forecast": [2], "n": [1], "day": [dt.date
         ({"actual": ["sales", "n"]}, TypeError, "actual takes one column, not several"),
         ({"by": len}, TypeError, "by takes a column's name here, not a builtin_function"),
         ({"by": [["store"]]}, TypeError, "by takes one flat list of keys"),
-        ({"metrics": "rmae"}, ValueError, r"'rmae'. For MAE relative to a baseline, call compare"),
+        ({"metrics": "rmae"}, ValueError, r"'rmae'. For relative MAE, call compare"),
         ({"metrics": "bias_pct"}, ValueError, "'bias_pct'. Bias as a share .* is 'pbias'"),
         ({"metrics": "mnae2"}, ValueError, "'mnae2'. The metrics are mae, "),
         ({"ci": 0.9}, ValueError, "ci: .* Pass cluster= with the keys .* or cluster=False"),

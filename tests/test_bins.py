@@ -150,3 +150,12 @@ def test_dates_need_a_duration():
         TypeError, match=r"holds dates, so bin it by a duration, as in fm.bins\('t', '1mo'\)"
     ):
         PANDAS.eval({"t": [dt.date(2024, 1, 1)], "y": [1], "p": [1]}, by=fm.bins("t", 5))
+
+
+def test_sums_can_be_clustered_and_averaged_by_bins_of_their_own_key(backend):
+    rng = np.random.default_rng(0)
+    data = {"t": np.arange(70).repeat(2), "y": rng.poisson(9, 140), "p": rng.poisson(9, 140)}
+    sums, weeks = pd.DataFrame(data).groupby("t", as_index=False).sum(), fm.bins("t", "7i")
+    for options in ({"cluster": weeks, "ci": 0.95}, {"average_over": weeks}):
+        table = backend.eval(data, metrics="rmse", sum_to="t", **options)
+        check(table, **PANDAS.eval(sums, metrics="rmse", **options))

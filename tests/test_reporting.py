@@ -375,6 +375,7 @@ def test_the_answer_counts_each_models_segments_and_lists_series_that_are_their_
     frame = frame.assign(**{name: 10 + np.take(own, series) for name, own in misses.items()})
     report = fm.report(frame, "y", ["a", "b"], "id", cluster="id")
     page = report._repr_html_()
-    assert "is a in 1 and b in 5. Models tie in 1. None has a score in 1." in page
+    assert "is a in 1 and b in 5. Models tie in 1. The other 1 cannot be ranked." in page
     assert "as a few of them hold most of the error" in page
+    assert "always predicting that average would do better" in page
     assert list(report.tables["worst segments of a"]["segment"]) == ["id = 1"]

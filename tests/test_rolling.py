@@ -143,3 +143,20 @@ def test_no_rows(local):
 def test_what_does_not_merge_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         PANDAS.eval({"t": [1], "y": [1], "p": [1]}, **{"by": fm.rolling("t", "2i")} | options)
+
+
+@pytest.mark.parametrize("frequency", ["MS", "ME", "BME", "WOM-1MON"])
+@pytest.mark.parametrize("months", [1, 3])
+def test_monthly_times_count_by_month(local, frequency, months):
+    times = list(pd.date_range("2023-01-01", periods=14, freq=frequency).to_pydatetime())
+    table = local.eval(
+        {"t": times, "y": [1] * 14, "p": [2] * 14}, by=fm.rolling("t", f"{months}mo")
+    )
+    assert table["n"] == [min(i + 1, months) for i in range(14)]
+
+
+def test_windows_need_times_that_can_be_subtracted():
+    with pytest.raises(ValueError, match="202251 look like a year followed by its period"):
+        PANDAS.eval({"t": [202251, 202252, 202301], "y": 1, "p": 2}, by=fm.rolling("t", "3i"))
+    with pytest.raises(TypeError, match="along times, not along bins"):
+        fm.rolling(fm.bins("t", "1w"), "2w")

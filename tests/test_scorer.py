@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.datasets import load_diabetes
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
@@ -52,3 +53,14 @@ def test_it_is_checked_when_made_and_needs_no_scikit_learn():
             fm.scorer(metric, **options)
     code = "import sys, frame_metrics as fm; fm.scorer('mae'); print('sklearn' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_sample_weights_reach_it_with_and_without_routing():
+    weights, scoring = Y / 100, {"ours": fm.scorer("mae"), "theirs": "neg_mean_absolute_error"}
+    search = GridSearchCV(Ridge(), {"alpha": [1]}, scoring=scoring, refit=False)
+    scores = search.fit(X, Y, sample_weight=weights).cv_results_
+    np.testing.assert_allclose(scores["mean_test_ours"], scores["mean_test_theirs"])
+    with config_context(enable_metadata_routing=True):
+        model, params = Ridge().set_fit_request(sample_weight=True), {"sample_weight": weights}
+        routed = cross_validate(model, X, Y, scoring=fm.scorer("mae"), params=params)
+    np.testing.assert_allclose(routed["test_score"].mean(), scores["mean_test_theirs"])

@@ -120,3 +120,49 @@ def test_zeros_are_not_filled_in_between_irregular_times():
     times = pd.to_datetime(["2024-01-01 09:00:01", "2024-01-01 17:30:00", "2024-01-05 10:00:00"])
     with pytest.raises(ValueError, match="not on one even grid"):
         scale(PANDAS, times, [1, 2, 3], season=1, holes="zero")
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "frequency", "every", "whole"),
+    [
+        ("2024-01-04", "2024-02-13", "D", "1w", ("2024-01-08", "2024-02-11")),
+        ("2024-01-01", "2024-02-09", "B", "1w", ("2024-01-01", "2024-02-09")),
+        ("2023-02-01", "2023-06-30", "D", "1mo", ("2023-02-01", "2023-06-30")),
+        ("2023-01-02", "2023-07-30", "D", "1mo", ("2023-02-01", "2023-06-30")),
+        ("2023-04-03", "2023-09-29", "B", "1mo", ("2023-04-01", "2023-09-30")),
+        ("2022-02-01", "2023-03-31", "D", "1q", ("2022-04-01", "2023-03-31")),
+        ("2023-01-01 05:00", "2023-01-06 20:00", "h", "1d", ("2023-01-02", "2023-01-05")),
+    ],
+)
+def test_only_whole_periods_make_the_scale_of_sums(eager, first, last, frequency, every, whole):
+    times = pd.date_range(first, last, freq=frequency)
+    sold = pd.Series(100.0 + np.arange(len(times)) % 3, times)
+    train = eager.frame({"t": list(times.to_pydatetime()), "y": sold.to_numpy()})
+    table = eager.eval(
+        {"t": [dt.datetime(2025, 1, 1)], "y": [1], "p": [0]},
+        metrics="mase", sum_to=fm.bins("t", every), history=fm.History(train, time="t", season=1),
+    )  # fmt: skip
+    rule = {"1d": "D", "1w": "W", "1mo": "MS", "1q": "QS"}[every]
+    sums = sold[whole[0] : whole[1]].resample(rule).sum().to_numpy()
+    check(table, mase=1 / by_rows(sums, 1) if by_rows(sums, 1) else None)
+
+
+def test_a_season_can_name_a_finer_grid_than_the_sales_show(eager):
+    days = [dt.date(2024, 1, day) for day in (1, 3, 7, 9)]
+    assert scale(eager, days, [5, 5, 5, 6], season="1d", holes="zero") == close(31 / 8)
+    months = [dt.date(2024, month, 1) for month in (1, 3, 7, 9)]
+    assert scale(eager, months, [5, 5, 5, 6], season="1mo", holes="zero") == close(31 / 8)
+
+
+@pytest.mark.parametrize("sum_to", [None, ["t", "c"]])
+def test_a_cutoff_may_not_show_the_scored_values(local, sum_to):
+    train = local.frame({"t": range(6), "y": [1, 2, 1, 2, 50, 90]})
+
+    def mase(cutoff):
+        test = {"t": [4, 5], "y": [50, 90], "p": [2, 2], "c": [cutoff] * 2}
+        history = fm.History(train, time="t", season=1, cutoff="c")
+        return local.eval(test, metrics="mase", history=history, sum_to=sum_to)["mase"]
+
+    assert mase(3) == [68]
+    with pytest.raises(ValueError, match="Make each cutoff the last time before"):
+        mase(4)

@@ -223,3 +223,19 @@ def test_dates_are_searched_by_period(local, rows, among, found):
     table = local.call(search, data, "y", "p", among)
     assert table["segment"] == [found]
     assert len(local.call(fm.segment_rows, data, table["rule"][0])["y"]) == table["n"][0]
+
+
+@pytest.mark.parametrize("metric", ["wape", "pbias"])
+@pytest.mark.parametrize("cluster", [None, False, "day"])
+def test_a_segment_that_sold_nothing_is_found_and_hides_no_other(eager, metric, cluster):
+    kind, noise = np.arange(3000) % 10, np.random.default_rng(0).normal(size=3000)
+    data = {"kind": kind, "day": np.arange(3000) // 50, "y": 20.0 * (kind != 3)}
+    data["p"] = 20 + noise + 6 * (kind == 5)
+    table = eager.call(fm.worst_segments, data, "y", "p", "kind", metric=metric, cluster=cluster)
+    assert (table["segment"][0], table["excess"][0]) == ("kind = 3", np.inf)
+    assert cluster is None or table["segment"] == ["kind = 3", "kind = 5"]
+
+
+def test_a_search_that_could_test_nothing_is_refused():
+    with pytest.raises(ValueError, match="each 'k' is one cluster"):
+        PANDAS.call(fm.worst_segments, {"k": [1], "y": [1], "p": [2]}, "y", "p", "k", cluster="k")

@@ -116,3 +116,13 @@ def test_polars_values_that_do_not_fit():
 def test_a_remote_frame_takes_names(duckdb):
     with pytest.raises(TypeError, match="predicted takes a column's name here, not a ndarray"):
         fm.regr_eval(duckdb.sql("SELECT 1 AS y"), "y", np.ones(1))
+
+
+def test_a_frame_of_one_column_aligns_as_a_series_does():
+    frame = pd.DataFrame({"y": [1.0, 2, 3]})
+    assert fm.regr_eval(frame, "y", frame.rename(columns={"y": "p"})[::-1])["mae"][0] == 0
+
+
+def test_a_list_of_numbers_is_told_to_be_an_array():
+    with pytest.raises(KeyError, match="wrap it in np.array"):
+        fm.regr_eval(pd.DataFrame({"y": [1.0, 2]}), "y", [1.5, 2.5])

@@ -1,4 +1,4 @@
-"""`scorer`: a metric for scikit-learn's model selection, which it never imports."""
+"""`scorer`: a metric for scikit-learn's model selection."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +33,18 @@ class Scorer:
         scores = table["score"].to_numpy()
         factor = self._metric._factor(self._options["percent"])
         return float(-factor * self._metric._as_loss(scores / factor)[0])
+
+    def get_metadata_routing(self) -> Any:
+        """scikit-learn asks this, and then passes on any `sample_weight` that it is given."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Without routing, a search asks this of each scorer in a dict."""
+        return True
 
     def __repr__(self) -> str:
         return f"fm.scorer({self._metric.name!r})"

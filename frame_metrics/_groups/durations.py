@@ -9,6 +9,8 @@ from frame_metrics._typing import Array, TimeKind
 
 DAY = 86_400e6
 MEAN_MONTH = 30.436875 * DAY
+# Last business days and 4-4-5 calendars stray this far from a whole number of mean months.
+_MONTH_SLACK = 6 * DAY
 # In microseconds, but for "i", which is for times that are numbers.
 _LENGTHS = {"ms": 1e3, "s": 1e6, "m": 60e6, "h": 3600e6, "d": DAY, "w": 7 * DAY, "i": 1.0}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
@@ -82,6 +84,26 @@ def period_for(span: float, most: int) -> Duration:
     periods = [Duration(1, unit) for unit in _CLOCK_UNITS]
     years = Duration(int(span / (most * periods[-1].length)) + 1, "y")
     return next((period for period in periods if span < most * period.length), years)
+
+
+def whole_months(lengths: Array) -> Array | None:
+    """How many months each of these lengths is, if each is about a whole number of them."""
+    months = np.round(lengths / MEAN_MONTH)
+    are_whole = (months >= 1) & (np.abs(lengths - months * MEAN_MONTH) <= _MONTH_SLACK)
+    return months.astype(np.int64) if are_whole.all() else None
+
+
+def calendar_code(numbers: Array) -> int | None:
+    """If these rising numbers are codes such as 202252 that jump, what a year adds to them."""
+    if not len(numbers) or not 19_000 < numbers[0] < numbers[-1] < 22_000_000:
+        return None
+    numbers = numbers.astype(float)
+    for year, block, periods in ((10, 10, 4), (100, 100, 53), (10_000, 100, 31)):
+        is_code = (numbers // year >= 1900) & (numbers // year < 2200) & (numbers % 1 == 0)
+        is_code &= (numbers % block >= 1) & (numbers % block <= periods)
+        if is_code.all() and numbers[0] // block < numbers[-1] // block:
+            return year
+    return None
 
 
 def add_months(times: Array, months: Array | int, keep_month_ends: bool = False) -> Array:

@@ -13,9 +13,10 @@ import numpy as np
 
 from frame_metrics._formulas.statistics import Parts
 from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.bins import Bins
 from frame_metrics._groups.cells import Cells, merge_statistics
-from frame_metrics._groups.columns import Host, ranges
-from frame_metrics._groups.durations import Duration, read_duration
+from frame_metrics._groups.columns import Host, microseconds, ranges
+from frame_metrics._groups.durations import Duration, calendar_code, read_duration, whole_months
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._typing import Array, Column, ValueSpec
 
@@ -34,8 +35,9 @@ def rolling(column: ValueSpec, window: str) -> Rolling:
     """A key for `by` that scores trailing windows, on every engine.
 
     For each time t that a group has, the result has the score of the group's rows in
-    (t - window, t], equal to a separate call on those rows. The key keeps its column's name.
-    Rows with no time are a group of their own. Medians and quantiles do not merge, and are refused.
+    (t - window, t], equal to a separate call on those rows. Monthly times count by month, whatever
+    their days. The key keeps its column's name. Rows with no time are a group of their own.
+    Medians and quantiles do not merge, and are refused.
 
     Args:
         column: Dates, datetimes or numbers.
@@ -54,6 +56,11 @@ def rolling(column: ValueSpec, window: str) -> Rolling:
         raise TypeError(
             f"rolling: window takes a duration such as '28d', or '4i' for times that are numbers, "
             f"not {window!r}."
+        )
+    if isinstance(column, Bins | Rolling):
+        raise TypeError(
+            "rolling: a window runs along times, not along bins. Pass the times, or assign each "
+            "row its period's start and pass that column."
         )
     return Rolling(column, read_duration("rolling", window))
 
@@ -104,8 +111,17 @@ def _first_in_window(host: Host, column: Column, window: Duration) -> Array:
     """For each distinct time in order, the position of the earliest that its window holds."""
     times = host.times(column)
     known = times[~np.isnan(times)]
+    if window.unit == "i" and calendar_code(known):
+        raise ValueError(
+            f"rolling: times such as {known[0]:.0f} look like a year followed by its period, so a "
+            "window would start afresh with each year. Convert them to dates."
+        )
     if window.is_local:
-        earlier = window.before(host.times(column, local=True))
+        local = host.times(column, local=True)
+        earlier = window.before(local)
+        if window.months and whole_months(np.diff(microseconds(local[: len(known)]))) is not None:
+            # Monthly times may fall on any day, and 30 April less a month is short of 31 March.
+            earlier = (earlier.astype("M8[M]") + 1).astype("M8[us]") - np.timedelta64(1, "ms")
         starts = host.times(host.from_times(earlier, column, local=True))
     else:
         starts = window.before(times)

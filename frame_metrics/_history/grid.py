@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from frame_metrics._groups.columns import microseconds, ranges
-from frame_metrics._groups.durations import DAY, MEAN_MONTH, Duration, add_months
+from frame_metrics._groups.durations import DAY, MEAN_MONTH, Duration, add_months, whole_months
 from frame_metrics._history.timeline import Gaps, Timeline, lengths_between
 from frame_metrics._typing import Array
 
 MOST_FILLED_ROWS = 500_000_000
-# Last business days and 4-4-5 calendars stray this far from a whole number of mean months.
-_MONTH_SLACK = 6 * DAY
 # Times such as tenths or twelfths are rounded, in float32 by about this share of a step.
 _FRACTION_SLACK = 3e-3
 # If no two rows are within this many common steps, that step is only the clock's resolution.
@@ -47,6 +45,15 @@ class Grid:
         steps[starts[1:] - 1] = 1
         return steps
 
+    def divided_by(self, season: Duration) -> "Grid":
+        """A season that divides the step shows the true grid to be finer."""
+        divides = self.step % season.length == 0 and not self.months
+        if season.months:
+            divides = self.months > 0 and self.months % season.months == 0
+        if not (divides and self.is_exact):
+            return self
+        return replace(self, step=season.length, months=season.months)
+
     def whole_steps(self, season: Duration) -> int | None:
         """How many steps the season is, unless it falls between two."""
         if bool(season.months) != bool(self.months) or not self.is_exact:
@@ -70,15 +77,14 @@ def find_grid(timeline: Timeline, season: int | Duration | None) -> Grid | None:
         if on_clock.is_exact and (on_clock.step > grid.step or on_clock.step % DAY == 0):
             grid = on_clock
 
-    months = np.round(local.lengths / MEAN_MONTH)
-    if months[0] < 1 or (np.abs(local.lengths - months * MEAN_MONTH) > _MONTH_SLACK).any():
+    if (months := whole_months(local.lengths)) is None:
         return grid
     if grid.is_exact and grid.step == local.lengths[0]:
         # Steps that are all alike, such as 28 or 30 days, only look like months.
         is_fixed_season = isinstance(season, Duration) and not season.months
         if is_fixed_season or abs(grid.step - months[0] * MEAN_MONTH) > 1.5 * DAY:
             return grid
-    every = int(np.gcd.reduce(months.astype(np.int64)))
+    every = int(np.gcd.reduce(months))
     return Grid(local, every * MEAN_MONTH, is_local=True, months=every)
 
 

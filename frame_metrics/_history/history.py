@@ -23,15 +23,15 @@ class History:
         series: The column or columns that tell series apart, in both frames. None means one
             series. It is independent of `by`, and is the default `cluster`.
         time: The column of dates, datetimes or numbers that orders each series.
-        season: The lag of the naive forecast. An integer counts rows. A duration pairs rows by
-            their times: `"7d"`, `"1y"`, or a count of ms, s, m, h, w, mo or q; for times that
-            are numbers, `"12i"`.
+        season: The lag of the naive forecast. An integer counts rows or, under `sum_to`, sums. A
+            duration pairs rows by their times: `"7d"`, `"1y"`, or a count of ms, s, m, h, w, mo
+            or q; for times that are numbers, `"12i"`.
         cutoff: For backtests, a column of the scored frame. Each row sees only the history up
             to and including its cutoff.
-        holes: What an absent time inside a series means. `"zero"`: its value is 0, as in a table
-            of sales. `"ignore"`: an integer season counts the rows that are there, and a duration
-            skips the rows that have no partner. By default, holes that would change the scale
-            are an error.
+        holes: What an absent time between a series' first and last rows means. `"zero"`: its value
+            is 0, as in a table of sales. `"ignore"`: an integer season counts the rows that are
+            there, and a duration skips the rows that have no partner. By default, holes that
+            would change the scale are an error.
         in_sample: Allow a history that reaches into the scored frame's times.
         skip_leading_zeros: Start each series at its first value that is not zero, as M5 does.
 

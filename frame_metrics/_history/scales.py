@@ -22,7 +22,7 @@ from frame_metrics._typing import Array, TimeKind, ValueSpec
 
 
 class Clock(NamedTuple):
-    """The scored rows' cutoffs or, where there are none, their times."""
+    """The scored rows' cutoffs or times."""
 
     key: Key
     term: Term
@@ -37,7 +37,9 @@ class Link:
     price: ValueSpec
     terms: tuple[Term, ...]
     series: Keys
-    clock: Clock | None
+    cutoff: Clock | None
+    # None where the times are unknown, or the history may reach them.
+    time: Clock | None
     # Under `sum_to`, the key that groups the times.
     period: Key | None
 
@@ -60,7 +62,7 @@ def link(
     kind = (
         "numbers" if training.time is None else train.time_kind("", train.field("", training.time))
     )
-    clock = period = None
+    cutoff = time = period = None
     if in_every_sum is not None:
         if training.time is None:
             raise ValueError("sum_to: the history is summed by its times, so History needs time.")
@@ -75,10 +77,10 @@ def link(
         [key] = frame.keys("cutoff", [training.cutoff])
         if in_every_sum is not None and key not in in_every_sum:
             _in_sums("cutoff", training.cutoff, ())
-        clock = _clock(frame, "cutoff", key, kind)
-    elif training.time is not None and frame.has(training.time) and not training.in_sample:
-        clock = _clock(frame, "time", frame.keys("time", [training.time])[0], kind)
-    return Link(training, actual, price, terms, series, clock, period)
+        cutoff = _clock(frame, "cutoff", key, kind)
+    if training.time is not None and frame.has(training.time) and not training.in_sample:
+        time = _clock(frame, "time", frame.keys("time", [training.time])[0], kind)
+    return Link(training, actual, price, terms, series, cutoff, time, period)
 
 
 def _in_sums(argument: str, label: Hashable, keys: Keys) -> Key:
@@ -105,21 +107,19 @@ def _clock(frame: Frame, argument: str, key: Key, kind: TimeKind) -> Clock:
 
 def scales_of_rows(link: Link, rows: Rows, scored: Term) -> dict[Term, Term]:
     """What each history term stands for. `scored` holds on the rows that any model predicts."""
-    keys, earliest = link.series, None
-    if link.clock is not None:
-        earliest = -stat.max_of(-link.clock.term, ~isnan(link.clock.term) & scored)
-        if link.training.cutoff is not None:
-            keys = union(keys, (link.clock.key,))
-    cells = rows.reduce(keys, stat.statistics_in([] if earliest is None else [earliest]))
+    keys = link.series if link.cutoff is None else union(link.series, (link.cutoff.key,))
+    earliest = [
+        None if clock is None else -stat.max_of(-clock.term, ~isnan(clock.term) & scored)
+        for clock in (link.cutoff, link.time)
+    ]
+    cells = rows.reduce(keys, stat.statistics_in(t for t in earliest if t is not None))
     if not cells[stat.ROWS].any():
         return {term: rows.lookup(cells, np.full(cells.size, np.nan)) for term in link.terms}
     past = link.past()
+    cutoffs, times = (None if term is None else cells[term] for term in earliest)
+    series = _find_series(link, past, rows, cells)
     values = _scales(
-        link,
-        past.baselines,
-        _find_series(link, past, rows, cells),
-        None if earliest is None else cells[earliest],
-        lambda cell: rows.describe(cells, cell),
+        link, past.baselines, series, cutoffs, times, lambda cell: rows.describe(cells, cell)
     )
     return {term: rows.lookup(cells, values[term]) for term in link.terms}
 
@@ -146,17 +146,18 @@ def scales_of_sums(
     summed = sum_series(
         past.timeline, sets.members(), read_periods(link.training, link.period.spec)
     )
-    times = None
-    if link.clock is not None:
-        key = link.period if link.training.cutoff is None else link.clock.key
+
+    def times_of(key: Key) -> Array:
         is_zoned = summed.kind == "zoned times" and key not in rows.computed
         column = sums.keys[key] if is_zoned else rows.labels(key, sums.keys[key])
-        times = np.tile(microseconds(rows.host.times(column)), len(counts))
+        return np.tile(microseconds(rows.host.times(column)), len(counts))
+
     values = _scales(
         link,
         link.training.baselines(summed),
         np.concatenate(numbers),
-        times,
+        None if link.cutoff is None else times_of(link.cutoff.key),
+        None if link.time is None else times_of(link.period),
         lambda cell: rows.describe(sums, cell % sums.size),
     )
     by_model = {term: values[term].reshape(len(counts), -1) for term in link.terms}
@@ -186,24 +187,29 @@ def _scales(
     link: Link,
     baselines: Baselines,
     series: Array,
+    cutoffs: Array | None,
     times: Array | None,
     describe: Callable[[int], str],
 ) -> dict[Term, Array]:
-    """For each entry of `series`. `times` has its cutoff, or else the first time that it scores."""
+    """For each entry of `series`. `times` has the first time that it scores."""
     timeline, matched = baselines.timeline, np.flatnonzero(series >= 0)
     found = series[matched]
     ends = timeline.starts[found + 1]
-    if times is not None and link.training.cutoff is not None:
-        ends = timeline.ends_at(found, np.where(times < np.inf, times, np.nan)[matched])
-    elif times is not None:
-        leaks = np.flatnonzero(microseconds(timeline.times_at(ends - 1)) >= times[matched])
+    if cutoffs is not None:
+        ends = timeline.ends_at(found, np.where(cutoffs < np.inf, cutoffs, np.nan)[matched])
+    if times is not None:
+        last_seen = microseconds(timeline.times_at((ends - 1).clip(0)))
+        leaks = np.flatnonzero((last_seen >= times[matched]) & (ends > timeline.starts[found]))
         if len(leaks):
             example = describe(int(matched[leaks[0]]))
             where = f" in {len(np.unique(found[leaks])):,} series, such as {example}"
+            fix = "End the history earlier, pass cutoff= for a backtest"
+            if cutoffs is not None:
+                fix = "Make each cutoff the last time before its forecasts"
             raise ValueError(
                 f"History reaches into the scored frame's times{where if example else ''}, so the "
-                "scale would see the values being scored. End the history earlier, pass cutoff= "
-                "for a backtest, or pass in_sample=True if you mean to score the training period."
+                f"scale would see the values being scored. {fix}, or pass in_sample=True if you "
+                "mean to score the training period."
             )
     values = {term: np.full(len(series), np.nan) for term in link.terms}
     for term, own in values.items():

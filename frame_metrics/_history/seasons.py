@@ -3,7 +3,7 @@
 import numpy as np
 
 from frame_metrics._groups.columns import microseconds
-from frame_metrics._groups.durations import DAY, Duration, add_months, of_length
+from frame_metrics._groups.durations import DAY, Duration, add_months, calendar_code, of_length
 from frame_metrics._history.grid import Grid, fill_holes, find_grid
 from frame_metrics._history.timeline import Timeline
 from frame_metrics._typing import Array, Holes
@@ -16,6 +16,8 @@ _ZERO_ADVICE = "If an absent row means 0, as in a table of sales, pass holes='ze
 def apply_holes(timeline: Timeline, season: int | Duration | None, holes: Holes) -> Timeline:
     if holes != "zero" or (grid := find_grid(timeline, season)) is None:
         return timeline
+    if isinstance(season, Duration):
+        grid = grid.divided_by(season)
     if grid.first_hole() is None:
         return timeline
     _refuse_calendar_codes(timeline, grid, season)
@@ -148,16 +150,13 @@ def _refuse_calendar_codes(timeline: Timeline, grid: Grid, season: int | Duratio
     if timeline.kind != "numbers":
         return
     codes = _distinct_times(timeline)
-    for year, block, periods in ((10, 10, 4), (100, 100, 53), (10_000, 100, 31)):
-        is_code = (codes // year >= 1900) & (codes // year < 2200) & (codes % 1 == 0)
-        is_code &= (codes % block >= 1) & (codes % block <= periods)
-        if is_code.all() and codes[0] // block < codes[-1] // block:
-            if isinstance(season, Duration) and season.count % year == 0 and year > 10:
-                return
-            rows = season.count if isinstance(season, Duration) else season
-            raise ValueError(
-                f"History: times such as {codes[0]:.0f} look like a year followed by its period, "
-                "so they jump with each year and holes cannot be told. Convert them to dates or, "
-                f"if no row is absent, pass {'' if rows is None else f'season={rows}, '}"
-                "holes='ignore'."
-            )
+    if (year := calendar_code(codes)) is None:
+        return
+    if isinstance(season, Duration) and season.count % year == 0 and year > 10:
+        return
+    rows = season.count if isinstance(season, Duration) else season
+    raise ValueError(
+        f"History: times such as {codes[0]:.0f} look like a year followed by its period, so they "
+        "jump with each year and holes cannot be told. Convert them to dates or, if no row is "
+        f"absent, pass {'' if rows is None else f'season={rows}, '}holes='ignore'."
+    )

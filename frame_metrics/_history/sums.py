@@ -31,20 +31,42 @@ class Periods(NamedTuple):
     # For each row of the training frame, its period's position among `labels`.
     of_rows: Array
     labels: Column
+    # The history may begin or end within a period, whose sum would then pass for a steep change.
+    is_partial: Array
 
 
 def read_periods(training: Training, spec: KeySpec) -> Periods:
     """The training frame's times, grouped as the scored frame's are."""
     frame = training.open()
     [key] = frame.keys("History, summed as sum_to asks", [spec])
+    time = frame.time("History time", frame.field("History time", training.time), "local")
     rows = cut_keys(frame, frame.load())
     assert rows.store is not None
     grouping = rows.grouping((key,)).by_row()
+    latest, earliest = stat.max_of(time, TRUE), stat.max_of(-time, TRUE)
+    cells = rows.reduce((key,), [latest, earliest])
     used = rows.store.slots_with_rows(rows.query((key,)))
     ranks = np.zeros(grouping.size, np.min_scalar_type(len(used)))
     ranks[used] = np.arange(len(used))
-    [labels] = grouping.labels(used)
-    return Periods(ranks[grouping.slots()], rows.labels(key, labels.read(rows.host)))
+    are_dates = frame.holds_dates(frame.field("History time", training.time))
+    is_partial = _partial(-cells[earliest], cells[latest], are_dates)
+    return Periods(ranks[grouping.slots()], rows.labels(key, cells.keys[key]), is_partial)
+
+
+def _partial(firsts: Array, lasts: Array, are_dates: bool) -> Array:
+    """Which periods, given their first and last times, are at an end and shorter than others."""
+    spans = lasts - firsts
+    is_partial = spans < spans.max() * (1 - 1e-9)
+    is_partial[1:-1] = False
+    if are_dates and is_partial.any():
+        # February is short and yet whole, as is a month that begins on a closed day.
+        step = (firsts[1:] - lasts[:-1]).max()
+        before, first, last, after = (
+            times.astype("M8[us]").astype("M8[M]")
+            for times in (firsts - step, firsts, lasts, lasts + step)
+        )
+        is_partial &= (before == first) | (after == last) | (last - first < (last - first).max())
+    return np.asarray(is_partial)
 
 
 class SeriesSets:
@@ -88,7 +110,7 @@ def sum_series(timeline: Timeline, sets: Sequence[Array], periods: Periods) -> T
     of_set, period = (host.numbers(cells.keys[key]).astype(np.intp) for key in (_SET, _PERIOD))
     return Timeline(
         host,
-        host.column(cells[_TOTAL]),
+        host.column(np.where(periods.is_partial[period], np.nan, cells[_TOTAL])),
         host.take(periods.labels, period),
         of_set.searchsorted(np.arange(len(sets) + 1)),
         noise=stat.SUM_NOISE,

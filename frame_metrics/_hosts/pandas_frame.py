@@ -68,6 +68,8 @@ class PandasFrame(LocalFrame):
         if not isinstance(spec, str):
             if hasattr(type(spec), "_eval_expression"):
                 spec = self._evaluate(argument, spec)
+            if isinstance(spec, pd.DataFrame) and spec.shape[1] == 1:
+                spec = spec.iloc[:, 0]
             if isinstance(spec, pd.Series):
                 return self._derive(spec.name, self._aligned(argument, spec))
             if isinstance(spec, pd.Index):

@@ -9,7 +9,7 @@ import numpy as np
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._reporting import words
-from frame_metrics._reporting.study import BIAS, MAE, PBIAS, WAPE, Study
+from frame_metrics._reporting.study import BEHIND_AVERAGE, BIAS, MAE, PBIAS, WAPE, Study
 from frame_metrics._reporting.words import Glossary
 from frame_metrics._scoring.ranking import ranks
 
@@ -44,14 +44,14 @@ def winner(study: Study, glossary: Glossary) -> tuple[str, str]:
         return f"{tied} tie for best.", f"Their {name} is {own}."
     gap = ""
     if metric.direction == "minimize" and 0 <= scores[first] < scores[second] < math.inf:
-        gap = f": {words.share(1 - scores[first] / scores[second])} lower"
-    verdict = "is the better model"
+        gap = f"That is {words.share(1 - scores[first] / scores[second])} less error. "
+    verdict, rival = "is the better model", "the other model"
     if len(rank) > 2:
-        verdict, runner_up = f"is the best of {len(rank)} models", f"{runner_up}, the next best"
+        verdict, rival = f"is the best of {len(rank)} models", "the next best"
     if study.plan.cluster is not None and contest["verdict"][second, 0] == "unclear":
         verdict = "is ahead, but not clearly"
-    text = f"Its {name} is {own}, against {other} for {runner_up}{gap}."
-    return f"{best} {verdict}.", f"{text} {_test(study, second)}"
+    text = f"Its {name} is {own}, and that of {rival}, {runner_up}, is {other}. {gap}"
+    return f"{best} {verdict}.", text + _test(study, second)
 
 
 def _test(study: Study, runner_up: int) -> str:
@@ -122,8 +122,10 @@ def typical_miss(study: Study) -> tuple[str, str]:
     percent, text = study.options.percent, ""
     if math.isfinite(wape):
         text = f"That is {words.score(wape, WAPE, percent)} of the average actual. "
+    if study.plan.units is None and study.overall(BEHIND_AVERAGE.name)[study.best] > 0:
+        text += "By squared error, always predicting that average would do better. "
     if abs(bias) <= 0.02 * mae:
-        return lead, f"{text}It runs neither high nor low overall."
+        return lead, f"{text}Over all the rows, its high and low misses cancel out."
     side = "high" if bias > 0 else "low"
     total = f", or {words.score(abs(pbias), PBIAS, percent)}" if math.isfinite(pbias) else ""
     return lead, f"{text}Overall it runs {side}, by {words.number(abs(bias))}{total}."
@@ -142,8 +144,18 @@ def where_the_error_is(study: Study) -> tuple[str, str]:
     shares = study.errors[study.by_error] / total
     size = words.share(rows[worst[0]] / rows.sum())
     text = f"It holds {words.share(shares[0])} of the error on {size} of the rows."
+    own, usual = (
+        level.columns[WAPE.name][study.best, worst[0]],
+        study.overall(WAPE.name)[study.best],
+    )
+    if own <= usual:
+        own_text, usual_text = (words.score(v, WAPE, study.options.percent) for v in (own, usual))
+        text += (
+            f" That comes from its size: it is off by {own_text} of its actuals, against "
+            f"{usual_text} overall."
+        )
     if (half := int(shares.cumsum().searchsorted(0.5 - 1e-9)) + 1) > 1:
-        text += f" Half of the error is in {half:,} of the {len(shares):,} segments."
+        text += f" It takes {half:,} of the {len(shares):,} segments to reach half of the error."
     return f"The most error is in {name}.", text
 
 
@@ -159,7 +171,7 @@ def wins(study: Study) -> str:
     if tied := np.sum(firsts > 1):
         text += f" Models tie in {tied:,}."
     if unranked := np.sum(firsts == 0):
-        text += f" None has a score in {unranked:,}."
+        text += f" The other {unranked:,} cannot be ranked."
     return text
 
 

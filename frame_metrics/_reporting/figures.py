@@ -5,7 +5,7 @@ import math
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._reporting import words
 from frame_metrics._reporting.markup import join, tag
-from frame_metrics._reporting.study import Study
+from frame_metrics._reporting.study import MAE, Study
 from frame_metrics._scoring.scores import LevelScores
 from frame_metrics._typing import Array
 
@@ -20,9 +20,11 @@ def score_cells(
     study: Study, level: LevelScores, metric: Metric, models: Array, groups: Array
 ) -> list[str]:
     """For these pairs of a model and a group, each score with its interval if it has one."""
-    cells = [
-        score_cell(study, metric, v) for v in level.columns[metric.name][models, groups].tolist()
-    ]
+    scores = level.columns[metric.name][models, groups]
+    if metric.direction == "zero":  # Misses that cancel leave only rounding error.
+        size = level.columns[MAE.name][models, groups] if metric.unit == "actual" else 1
+        scores[abs(scores) < 1e-10 * size] = 0
+    cells = [score_cell(study, metric, score) for score in scores.tolist()]
     if f"{metric.name}_low" in level.columns:
         lows, highs = (
             level.columns[metric.name + end][models, groups] for end in ("_low", "_high")

@@ -76,6 +76,8 @@ class Page:
         facts = [
             f"Scores are on the {rows} rows{shared}." if shared else f"Scores are on {rows} rows."
         ]
+        if study.has_rivals and (unpaired := study.overall("n_unpaired")[study.best]):
+            facts.append(f"They leave out {unpaired:,.0f} more that {self._best} predicted.")
         if self._unit == "sums":
             facts.append(
                 f"They are added up to {words.count(study.overall('n')[study.best])} sums."
@@ -144,6 +146,8 @@ class Page:
             ("WAPE", score_cells(study, level, WAPE, best, top)),
         ]
         yield markup.table(words.key_names(level.groups), segment_labels(level, top), columns)
+        if np.isnan(level.columns[WAPE.name][best, top]).any():
+            yield note("WAPE is undefined where every actual is zero.")
         if len(order) > len(top):
             yield note(
                 f"The other {len(order) - len(top):,} segments hold "
@@ -244,7 +248,7 @@ class Page:
         )
         yield tag("h2", "Definitions")
         yield note(
-            "y is the actual and p the prediction. A score is undefined where it has no rows or "
-            "would divide by zero."
+            "In these formulas, y is the actual and p the prediction. A score is undefined where "
+            "it has no rows or would divide by zero."
         )
         yield tag("ul", *items, style="note")

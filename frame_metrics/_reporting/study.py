@@ -11,6 +11,7 @@ from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.binding import Model
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.ops import mean
 from frame_metrics._groups.bins import Bins, Periods
 from frame_metrics._groups.keys import Key, Keys, union
 from frame_metrics._scoring.contest import Contest, size_metric
@@ -22,10 +23,17 @@ from frame_metrics._scoring.scores import Heading, LevelScores, Scores, counts_o
 from frame_metrics._typing import Array
 
 # What the page's sentences need, whichever metrics it shows. No metric's name starts with a space.
-MAE, WAPE, BIAS, PBIAS, ERROR = HELPERS = tuple(
+MAE, WAPE, BIAS, PBIAS, ERROR = (
     replace(CATALOGUE[name], name=f" {name}", direction="none")
     for name in ("mae", "wape", "bias", "pbias", "sum_abs_error")
 )
+# Above 0 where R² is clearly below 0. Unlike R² it takes one pass, with a margin for rounding.
+BEHIND_AVERAGE = Metric(
+    " behind",
+    lambda y, p: 0.99 * mean((p - y) ** 2) - ((1 + 1e-9) * mean(y**2) - mean(y) ** 2),
+    direction="none",
+)
+HELPERS = MAE, WAPE, BIAS, PBIAS, ERROR, BEHIND_AVERAGE
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,8 @@ def unusual_segments(
     yield note(_introduction(study, glossary.name(metric), is_tested))
     records = searched[study.best]
     if not is_tested:
-        records = [r for r in records if r[metric.name] > _NOTABLE * r[f"{metric.name}_rest"]]
+        rest = f"{metric.name}_rest"
+        records = [r for r in records if not r[metric.name] <= _NOTABLE * r[rest]]
     if not records:
         yield tag("p", "No segment is both large enough to judge and clearly worse than the rest.")
         return

@@ -9,6 +9,7 @@ from frame_metrics._checks import is_label
 from frame_metrics._formulas.binding import Model, read_models
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import ONE, Term
+from frame_metrics._groups.bins import Bins
 from frame_metrics._groups.keys import Keys, as_list, union
 from frame_metrics._history.scales import Link, link
 from frame_metrics._hosts.frame import Frame
@@ -58,7 +59,8 @@ class Plan:
 
     @property
     def actual_name(self) -> Hashable:
-        return self.frame.field("actual", self.options.actual).name
+        is_unnamed = isinstance(self.options.actual, np.ndarray)
+        return "actual" if is_unnamed else self.frame.field("actual", self.options.actual).name
 
     @property
     def is_rolling(self) -> bool:
@@ -98,6 +100,8 @@ def make_plan(
     units = _keys(frame, "average_over", options.average_over)
     in_every_sum = None
     if sum_to is not None:
+        clusters = None if options.cluster is False else _keys(frame, "cluster", options.cluster)
+        sum_to = _with_bins_of(sum_to, union(units or (), clusters or ()))
         in_every_sum = union(
             sum_to, within, tuple(k for k in by if all(k in keys for keys in levels))
         )
@@ -173,6 +177,12 @@ def _cluster(
             f"ci: an interval depends on what is independent. {SAY_WHAT_IS_INDEPENDENT}"
         )
     return None
+
+
+def _with_bins_of(sum_to: Keys, others: Keys) -> Keys:
+    """A day's sum lies in one week, so bins of a sum's own key split no sum."""
+    whole = {key.field for key in sum_to if not isinstance(key.spec, Bins)}
+    return union(sum_to, tuple(key for key in others if key.field in whole))
 
 
 def _check_in_sums(argument: str, keys: Keys, in_every_sum: Keys) -> None:

@@ -59,6 +59,11 @@ class Heading:
 
     def __post_init__(self) -> None:
         outputs = [name for name, _ in self._outputs()]
+        if twice := repeated([key.name for key in self.plan.keys]):
+            raise ValueError(
+                f"totals: two different keys are named {twice[0]!r}, and the result needs a column "
+                "for each. Copy the column under another name, and use that for one of them."
+            )
         if twice := repeated([*(key.name for key in self.plan.keys), *outputs]):
             what = "metrics: the metric" if twice[0] in repeated(outputs) else "by: the key"
             raise ValueError(

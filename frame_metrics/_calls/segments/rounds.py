@@ -175,6 +175,9 @@ class Hunt:
         (_, own), errors, (_, mean_actual), (_, wape) = (sides[s.value] for s in line.scores)
         (rest, searched_own), n = sides[value], sides[line.counts["n"]]
         gap = 0 if math.isclose(searched_own, rest, rel_tol=1e-9) else searched_own - rest
+        sign = segment.sample.sign[0]
+        if segment.sample.mass[0] == 0:  # It has error, and nothing to set that against.
+            gap = sign * math.inf
         percent = 100 if self.plan.options.percent else 1
         factor = self.metric._factor(self.plan.options.percent)
         conditions = [splits[position].condition(code) for position, code in segment.codes.items()]
@@ -183,11 +186,7 @@ class Hunt:
             "wape": percent * wape,
             self.metric.name: factor * own,
             f"{self.metric.name}_rest": factor * rest,
-            "excess": factor
-            * sides[n_searched][1]
-            * segment.sample.sign[0]
-            * gap
-            * segment.own_share,
+            "excess": factor * sides[n_searched][1] * sign * gap * segment.own_share,
             "row_share": percent * n[1] / n.sum(),
             "error_share": percent * errors[1] / np.nansum(errors),
             "mean_actual": mean_actual,

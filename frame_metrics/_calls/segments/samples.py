@@ -46,13 +46,17 @@ class Samples(NamedTuple):
 
     def p_value(self, other: "Samples") -> Array:
         """Of scoring this much worse than the other rows."""
-        t = self.gap(other) / np.sqrt(self.squared_error() + other.squared_error())
+        # Multiplied by the mass, which is 0 for WAPE where nothing was sold.
+        excess = self.sign * (self.total - self.mass * other.total / other.mass)
+        spread = np.sqrt(self.variance * self.n + self.mass**2 * other.squared_error())
+        t = np.where(self.mass < 0, -excess, excess) / spread
         return np.where(other.n > 0, self._tail(t), np.nan)
 
     def p_value_beyond(self, level: float) -> Array:
         """Of lying this far on the worse side of a fixed level."""
+        excess = self.sign * (self.total - self.mass * level)
         return self._tail(
-            self.sign * (self.total / self.mass - level) / np.sqrt(self.squared_error())
+            np.where(self.mass < 0, -excess, excess) / np.sqrt(self.variance * self.n)
         )
 
     def _tail(self, t: Array) -> Array:

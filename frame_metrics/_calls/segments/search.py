@@ -158,7 +158,8 @@ class Search:
             parts = self._rows.reduce((*keys, _CLUSTER), statistics)
             cells, segment = parts.parents(keys)
             n, mass, total = (segment.add(parts[s]) for s in (stat.ROWS, self._mass, self._total))
-            residuals = parts[self._total] - parts[self._mass] * segment.for_each_part(total / mass)
+            ratio = segment.for_each_part(np.where(mass == 0, 0, total / mass))
+            residuals = parts[self._total] - parts[self._mass] * ratio
             units = segment.add(np.ones(parts.size))
             variance = segment.add(residuals**2) / n * units / (units - 1)
             if keys:

@@ -99,6 +99,12 @@ def worst_segments(
             "among: even a correct model runs low where the actual came out high, so a search of "
             f"the actual by {chosen.name} always finds that. Search the prediction instead."
         )
+    if plan.cluster == tuple(s.key for s in searched) and len(searched) == 1:
+        raise ValueError(
+            f"among: each {searched[0].key.name!r} is one cluster, so none can be tested. Pass "
+            "blocks of time as cluster, as in fm.bins('day', '1w'), or to rank them untested, sort "
+            "the table of regr_eval."
+        )
     settings = Settings(
         depth,
         check_count("min_rows", min_rows),
