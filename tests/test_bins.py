@@ -159,3 +159,13 @@ def test_sums_can_be_clustered_and_averaged_by_bins_of_their_own_key(backend):
     for options in ({"cluster": weeks, "ci": 0.95}, {"average_over": weeks}):
         table = backend.eval(data, metrics="rmse", sum_to="t", **options)
         check(table, **PANDAS.eval(sums, metrics="rmse", **options))
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0, 1), (1e9, 1e-3), (-3, 1e-300), (0, 1e300)])
+def test_quantiles_of_many_rows_are_exact_at_any_scale(centre, spread):
+    rng, shares = np.random.default_rng(0), [0, 0.001, 0.25, 0.5, 0.77, 1]
+    values = centre + spread * rng.standard_t(2, 600_000).clip(-1e3, 1e3).round(3)
+    metrics = [fm.Metric(f"q{q}", lambda y, p, q=q: fm.ops.quantile(p, q)) for q in shares]
+    table = fm.regr_eval(pd.DataFrame({"y": 0, "p": values}), "y", "p", metrics=metrics)
+    expected = np.quantile(values, shares, method="averaged_inverted_cdf")
+    np.testing.assert_allclose(table.iloc[0, 3:], expected, 1e-15)

@@ -6,15 +6,18 @@ A second sort, of the few rows that tie with a quantile in those bits, settles t
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from frame_metrics._formulas.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE
 from frame_metrics._groups.threads import in_parts, stop_if_abandoned
+from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
 _SIGN = np.uint64(1 << 63)
 _MOST_SLOT_BITS_IN_32 = 14
+_RISING_BUCKETS = np.append(np.arange(2**15, 2**16)[::-1], np.arange(2**15))
 
 
 def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> list[Array]:
@@ -29,10 +32,10 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
         return _weighted(
             np.concatenate(values), np.concatenate(weights[0]), np.concatenate(slots), size, shares
         )
-    if size == 1 and len(shares) > 2:
-        ordered = _sort(np.concatenate(values))
-        ranks = (_middle_ranks(share, np.array([len(ordered)])) for share in shares)
-        return [(ordered[low] + ordered[high]) / 2 for low, high in ranks]
+    if size == 1:
+        ranks = _middle_ranks(np.concatenate(shares), np.array([sum(map(len, values))]))
+        low, high = _values_at(values, np.array(ranks))
+        return list(((low + high) / 2)[:, None])
     slot_bits = max((size - 1).bit_length(), 1)
     width = 32 if slot_bits <= _MOST_SLOT_BITS_IN_32 else 64
     kept_bits = width - slot_bits
@@ -41,15 +44,7 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
     edges = np.cumsum([0, *map(len, slots)])
     ordered = np.empty(edges[-1], f"u{width // 8}")
 
-    def each_block(work: Callable[[int], Array]) -> list[Array]:
-        def work_on(part: slice) -> list[Array]:
-            results = []
-            for i in range(*edges[:-1].searchsorted((part.start, part.stop))):
-                stop_if_abandoned()
-                results.append(work(i))
-            return results
-
-        return [result for results in in_parts(len(ordered), work_on) for result in results]
+    each_block = partial(_on_each_block, edges)
 
     def pack(i: int) -> Array:
         keys: Array = slots[i].astype(ordered.dtype) << kept_bits
@@ -91,6 +86,44 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
         return result
 
     return [quantile(share) for share in shares]
+
+
+def _on_each_block(edges: Array, work: Callable[[int], Array]) -> list[Array]:
+    def work_on(part: slice) -> list[Array]:
+        results = []
+        for i in range(*edges[:-1].searchsorted((part.start, part.stop))):
+            stop_if_abandoned()
+            results.append(work(i))
+        return results
+
+    return [result for results in in_parts(edges[-1], work_on) for result in results]
+
+
+def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
+    """The values of these ranks. Rows are counted by bucket, and only the ranks' buckets sorted."""
+    edges = np.cumsum([0, *map(len, blocks)])
+    if edges[-1] < THRESHOLDS.bucketed_rows:
+        return np.asarray(np.sort(np.concatenate(blocks))[ranks])
+    some = np.sort(blocks[len(blocks) // 2][: THRESHOLDS.probe_rows])
+    typical = np.nan_to_num(some[len(some) // 2])
+    buckets = np.empty(edges[-1], np.uint16)
+
+    def count(i: int) -> Array:
+        # The leading 16 bits of a float32 rise with it, or fall if it is negative.
+        own = buckets[edges[i] : edges[i + 1]]
+        offsets = np.subtract(blocks[i], typical, out=np.empty(len(own), np.float32))
+        own[:] = offsets.view(np.uint32) >> 16
+        return np.bincount(own, minlength=len(_RISING_BUCKETS))
+
+    counts = np.sum(_on_each_block(edges, count), axis=0)[_RISING_BUCKETS]
+    wanted = counts.cumsum().searchsorted(ranks, "right")
+    is_wanted = np.zeros(len(counts), bool)
+    is_wanted[_RISING_BUCKETS[wanted]] = True
+    kept = _on_each_block(
+        edges, lambda i: blocks[i].compress(is_wanted.take(buckets[edges[i] : edges[i + 1]]))
+    )
+    counts[wanted] = 0
+    return np.asarray(_sort(np.concatenate(kept))[ranks - counts.cumsum()[wanted]])
 
 
 def _middle_ranks(share: Array, counts: Array) -> list[Array]:

@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Typed
+from frame_metrics._groups.columns import Typed, distinct
 from frame_metrics._typing import Array
 
 _PLAIN_KINDS = {"numbers", "text", "objects"}
@@ -34,7 +34,7 @@ class ValueIndex:
         if key.values.dtype.kind == "O":
             self._distinct = np.fromiter(dict.fromkeys(key.values), object)
         else:
-            self._distinct = np.unique(key.values)
+            self._distinct = distinct(key.values)
         self.size = len(self._distinct) + 1
 
     def find(self, key: Typed) -> Array:
@@ -68,9 +68,9 @@ class GroupIndex:
     def find(self, keys: Sequence[Typed], size: int) -> Array:
         """Where each of these groups stands among the index's own, or -1."""
         group = np.zeros(size, np.intp)
-        for key, (values, distinct) in zip(keys, self._steps, strict=True):
+        for key, (values, known) in zip(keys, self._steps, strict=True):
             numbers = values.find(key)
-            group = _search(distinct, group * values.size + numbers, (group >= 0) & (numbers >= 0))
+            group = _search(known, group * values.size + numbers, (group >= 0) & (numbers >= 0))
         return np.asarray(self._positions[group])
 
 

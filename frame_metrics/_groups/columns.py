@@ -110,6 +110,14 @@ def microseconds(times: Array) -> Array:
     return floats
 
 
+def distinct(values: Array) -> Array:
+    """Sorted. From NumPy 2.3, `unique` hashes, which on many integers takes ten times as long."""
+    ordered = np.sort(values)
+    is_new = np.ones(len(ordered), bool)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_new]
+
+
 def ranges(starts: Array, lengths: Array) -> Array:
     """`arange(start, start + length)` for each pair, end to end."""
     offsets: Array = (starts - lengths.cumsum() + lengths).repeat(lengths)

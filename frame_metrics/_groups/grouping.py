@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -92,12 +92,19 @@ def combine(keys: Sequence[Grouping], rows: int) -> Grouping:
     runs = [key.starts for key in keys if key.starts is not None]
     if len(runs) < len(keys):
         return Grouping(_compact([key.by_row().digits[0] for key in keys], rows), rows)
-    starts = reduce(np.union1d, runs)
-    heads = [
-        key.digits[0].with_slots(key.slots()[own.searchsorted(starts, "right") - 1])
-        for key, own in zip(keys, runs, strict=True)
-    ]
+    is_start = np.zeros(rows, bool)
+    is_start[np.concatenate(runs)] = True
+    starts = np.flatnonzero(is_start)
+    heads = [_on_finer_runs(key, starts) for key in keys]
     return Grouping(_compact(heads, len(starts)), rows, starts)
+
+
+def _on_finer_runs(key: Grouping, starts: Array) -> Codes:
+    assert key.starts is not None
+    if len(key.starts) == len(starts):
+        return key.digits[0]
+    parts = np.diff(starts.searchsorted(key.starts), append=len(starts))
+    return key.digits[0].with_slots(key.slots().repeat(parts))
 
 
 def number_groups(

@@ -82,3 +82,11 @@ def in_parts(
             return [work(first), *(other.result() for other in started)]
         finally:
             abandoned.set()
+
+
+def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:
+    """Jobs that each work on this many rows, on a thread each if those are many."""
+    if rows < THRESHOLDS.part_rows:
+        return [job() for job in jobs]
+    parts = in_parts(len(jobs), lambda part: [job() for job in jobs[part]], len(jobs), 1)
+    return [result for results in parts for result in results]

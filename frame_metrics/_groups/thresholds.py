@@ -26,6 +26,8 @@ class Thresholds:
     sorted_texts: int = 1 << 12
     # On fewer, starting a polars query costs more than the work.
     polars_kernel_rows: int = 1 << 17
+    # Fewer values are sorted whole to find their quantiles.
+    bucketed_rows: int = 1 << 15
 
     # From this many rows, loops are compiled if llvmlite is there.
     compiled_rows: int = 1 << 13

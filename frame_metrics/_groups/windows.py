@@ -1,6 +1,6 @@
 """`fm.rolling`: statistics over trailing windows, merged from those of each time.
 
-Nothing is subtracted, so an infinite or huge value leaves no trace once it is out of the window.
+No sum is subtracted, so an infinite or huge value leaves no trace once it is out of the window.
 Times are cut into stretches of about one window. Each window is then the tail of one stretch and
 the head of the next, and running merges in both directions give those in linear time.
 """
@@ -8,19 +8,21 @@ the head of the next, and running merges in both directions give those in linear
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from frame_metrics._formulas.statistics import Parts
+from frame_metrics._formulas.statistics import Count, Moment, Parts
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import Bins
 from frame_metrics._groups.cells import Cells, merge_statistics
-from frame_metrics._groups.columns import Host, microseconds, ranges
+from frame_metrics._groups.columns import Host, distinct, microseconds, ranges
 from frame_metrics._groups.durations import Duration, calendar_code, read_duration, whole_months
 from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.threads import at_once
 from frame_metrics._typing import Array, Column, ValueSpec
 
-_BACKWARDS = slice(None, None, -1)
+_ALL, _BACKWARDS = slice(None), slice(None, None, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,32 +78,42 @@ def roll_windows(cells: Cells, level: Keys, within: Keys) -> Cells:
     first = _first_in_window(cells.host, distinct_times, window.spec.window)
 
     # Each part of a group is a series in time, and a cell's place is its series and then its time.
-    place = cells.parents((*groups, *parts))[1].group * times.size + by_time.group
-    order = place.argsort(kind="stable")
+    series, by_series = cells.parents((*groups, *parts))
+    place = by_series.group * times.size + by_time.group
+    order = _ALL if (place[1:] > place[:-1]).all() else place.argsort()
     place, time = place[order], by_time.group[order]
+    newest: slice | Array = _ALL
+    end = time
     if parts:
-        group = cells.parents(groups)[1].group[order]
-        newest, end = _windows_of_parts(place, group, time, first)
-    else:
-        newest, end = np.arange(cells.size), time
-    oldest = place.searchsorted((place - time)[newest] + first[end])
+        newest, end = _windows_of_parts(place, cells.parents(groups)[1].group[order], time, first)
+    origin = place - time
+    oldest = _count_below(place, origin[newest] + first[end], series.size * times.size)
 
+    statistics = _take(cells.statistics, order)
+    # Counts are whole numbers, so subtracting them leaves no trace.
+    counts = {term: statistics[term] for term in statistics if isinstance(term, Count)}
+    if not _has_moments(statistics):
+        statistics = {term: values for term, values in statistics.items() if term not in counts}
     stretch = _stretches(first)
-    opens = np.diff(place - time + stretch[time], prepend=-1) != 0
-    ordered = {term: values[order] for term, values in cells.statistics.items()}
-    heads = _running(ordered, opens)
-    tails = _take(_running(_take(ordered, _BACKWARDS), np.roll(opens, -1)[::-1]), _BACKWARDS)
-    has_head = stretch[time[newest]] == stretch[end]
-    has_tail = stretch[time[oldest]] < stretch[end]
+    of_cell, of_end = stretch[time], stretch[end]
+    opens = np.diff(origin + of_cell, prepend=-1) != 0
+    heads, tails = _both_ways(statistics, opens)
     tails, heads = _take(tails, oldest), _take(heads, newest)
-    merged = _merge_pairs(tails, heads, ~has_tail)
-    if not has_head.all():
-        merged = {term: np.where(has_head, merged[term], tails[term]) for term in merged}
+    merged = _merge_pairs(tails, heads, of_cell[oldest] == of_end)
+    if (lacks_head := of_cell[newest] != of_end).any():
+        merged = {term: np.where(lacks_head, tails[term], merged[term]) for term in merged}
+    for term in counts.keys() - merged.keys():
+        running = np.zeros(cells.size + 1)
+        if counts[term].any():
+            counts[term].cumsum(out=running[1:])
+        merged[term] = running[1:][newest] - running[oldest]
 
     def labels(key: Key) -> Column:
         if key is window:
             return cells.host.take(distinct_times, end)
-        return cells.host.take(cells.keys[key], order[newest])
+        if order is _ALL and newest is _ALL:
+            return cells.keys[key]
+        return cells.host.take(cells.keys[key], np.arange(cells.size)[order][newest])
 
     windows = Cells(cells.host, {key: labels(key) for key in (*level, *parts)}, len(end), merged)
     return windows if level[-1] is window and not parts else windows.in_key_order()
@@ -141,9 +153,18 @@ def _windows_of_parts(place: Array, group: Array, time: Array, first: Array) -> 
     until = first.searchsorted(time, "right")
     has_next = np.flatnonzero(np.diff(place - time) == 0)
     until[has_next] = np.minimum(until[has_next], time[has_next + 1])
-    ends = np.unique(group * size + time)
+    ends = distinct(group * size + time)
     start, stop = (ends.searchsorted(group * size + t) for t in (time, until))
     return np.arange(len(place)).repeat(stop - start), ends[ranges(start, stop - start)] % size
+
+
+def _count_below(rising: Array, limits: Array, size: int) -> Array:
+    """`searchsorted` for distinct integers under `size`, through a table if that is small."""
+    if size > 4 * len(rising):
+        return rising.searchsorted(limits)
+    below = np.zeros(size + 1, np.intp)
+    below[1:][rising] = 1
+    return np.asarray(below.cumsum(out=below)[limits])
 
 
 def _stretches(first: Array) -> Array:
@@ -175,11 +196,27 @@ class _Pairs:
 
 def _merge_pairs(earlier: Parts, later: Parts, is_alone: Array) -> dict[Term, Array]:
     """Each earlier part merged with its later one, unless that is to stand alone."""
-    merged = merge_statistics({t: np.stack([earlier[t], later[t]]) for t in later}, _Pairs())
+    pair: Any = np.stack if _has_moments(later) else tuple  # Only moments do arithmetic on pairs.
+    merged = merge_statistics({t: pair([earlier[t], later[t]]) for t in later}, _Pairs())
     alone = np.flatnonzero(is_alone)
     for term, values in merged.items():
         values[alone] = later[term][alone]
     return merged
+
+
+def _has_moments(parts: Parts) -> bool:
+    return any(isinstance(term, Moment) for term in parts)
+
+
+def _both_ways(parts: Parts, opens: Array) -> tuple[Parts, Parts]:
+    """Each part merged back to the start of its stretch, and on to its end."""
+    closes = np.roll(opens, -1)
+    heads, tails = at_once(
+        len(opens),
+        lambda: _running(parts, opens),
+        lambda: _running(_take(parts, _BACKWARDS), closes[::-1]),
+    )
+    return heads, _take(tails, _BACKWARDS)
 
 
 def _running(parts: Parts, opens: Array) -> dict[Term, Array]:
@@ -195,9 +232,7 @@ def _running(parts: Parts, opens: Array) -> dict[Term, Array]:
     )
     running = {term: np.empty(size) for term in parts}
     for term, values in running.items():
-        values[0], values[odd], values[later_even] = (
-            parts[term][0],
-            up_to_odd[term],
-            up_to_even[term],
-        )
+        values[0] = parts[term][0]
+        values[odd] = up_to_odd[term]
+        values[later_even] = up_to_even[term]
     return running

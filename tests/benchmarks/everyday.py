@@ -82,25 +82,25 @@ def _change(host, rows):
         assert_close(np.sort(ours["effect"].to_numpy()), np.sort(effects))
 
 
-def _windows(host, rows):
-    """The rows are in order of store and day, which polars needs and we do not."""
+def _windows(host, rows, order):
+    """Each store's rows are in order of time, which polars needs and we do not."""
     store_days = 730_000
     cell = np.arange(int(rows)) * store_days // int(rows)
     days = np.datetime64("2020-01-01") + cell % 730
-    in_polars = Shape(rows, 1e1).polars().with_columns(k=cell // 730, day=days)
+    in_polars = Shape(rows, 1e1).polars().with_columns(store=cell // 730, day=days).sort(order)
     frame = in_polars.to_pandas() if host == "pandas" else in_polars
 
     def rolled():
-        windows = in_polars.lazy().rolling("day", period="28d", group_by="k")
+        windows = in_polars.lazy().rolling("day", period="28d", group_by="store")
         return windows.agg(wape=MISS.sum() / pl.col("y").sum())
 
     ours, *theirs = duel(
-        f"{host}: 28-day WAPE, 1,000 stores x 730 days, {rows:,.0f} rows",
-        lambda: fm.regr_eval(frame, "y", "p0", ["k", fm.rolling("day", "28d")], metrics="wape"),
+        f"{host}: 28-day WAPE, 1,000 stores x 730 days, {rows:,} rows by {order[0]}",
+        lambda: fm.regr_eval(frame, "y", "p0", ["store", fm.rolling("day", "28d")], metrics="wape"),
         _on_both_engines(rolled),
     )
     for table in theirs:
-        expected = table.unique(["k", "day"]).sort("k", "day")["wape"].to_numpy()
+        expected = table.unique(["store", "day"]).sort("store", "day")["wape"].to_numpy()
         is_defined = np.isfinite(expected)
         assert_close(ours["wape"].to_numpy()[is_defined], expected[is_defined])
 
@@ -122,7 +122,8 @@ def everyday(most_rows):
                 job(host, rows)
         for rows in (730_000, 7_300_000):
             if rows <= most_rows:
-                _windows(host, rows)
+                for order in (["store", "day"], ["day"]):
+                    _windows(host, rows, order)
         size = Shape(sizes[-1], 1e3, unused=8).polars().estimated_size("mb")
         for kind in ("an array", "an expression"):
             peak = peak_memory(_computed, host, sizes[-1], kind)
