@@ -5,13 +5,12 @@ one integer, its slot followed by the leading bits of its value, and one sort or
 A second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
 from frame_metrics._formulas.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE
-from frame_metrics._groups.threads import in_parts, stop_if_abandoned
+from frame_metrics._groups.threads import in_parts, on_pieces
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
@@ -44,15 +43,13 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
     edges = np.cumsum([0, *map(len, slots)])
     ordered = np.empty(edges[-1], f"u{width // 8}")
 
-    each_block = partial(_on_each_block, edges)
-
     def pack(i: int) -> Array:
         keys: Array = slots[i].astype(ordered.dtype) << kept_bits
         keys |= (_sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
         ordered[edges[i] : edges[i + 1]] = keys
         return keys
 
-    keys = each_block(pack)
+    keys = on_pieces(edges, pack)
     _sort(ordered)
     starts = _slot_starts(ordered, size, kept_bits)
     counts = np.diff(starts, append=len(ordered))
@@ -72,7 +69,7 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
             which = 2 * slots[i][tied].astype(np.uint64) + (keys[i][tied] > band[tied, 0])
             return np.asarray(which << dropped_bits | _sortable(values[i][tied]) & tail_mask)
 
-        tails = np.concatenate(each_block(tails_of_tied))
+        tails = np.concatenate(on_pieces(edges, tails_of_tied))
         tails.sort()
         offset = _slot_starts(tails, size, dropped_bits + 1)[filled]
         offset -= ordered.searchsorted(ordered[low])
@@ -86,17 +83,6 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
         return result
 
     return [quantile(share) for share in shares]
-
-
-def _on_each_block(edges: Array, work: Callable[[int], Array]) -> list[Array]:
-    def work_on(part: slice) -> list[Array]:
-        results = []
-        for i in range(*edges[:-1].searchsorted((part.start, part.stop))):
-            stop_if_abandoned()
-            results.append(work(i))
-        return results
-
-    return [result for results in in_parts(edges[-1], work_on) for result in results]
 
 
 def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
@@ -115,11 +101,11 @@ def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
         own[:] = offsets.view(np.uint32) >> 16
         return np.bincount(own, minlength=len(_RISING_BUCKETS))
 
-    counts = np.sum(_on_each_block(edges, count), axis=0)[_RISING_BUCKETS]
+    counts = np.sum(on_pieces(edges, count), axis=0)[_RISING_BUCKETS]
     wanted = counts.cumsum().searchsorted(ranks, "right")
     is_wanted = np.zeros(len(counts), bool)
     is_wanted[_RISING_BUCKETS[wanted]] = True
-    kept = _on_each_block(
+    kept = on_pieces(
         edges, lambda i: blocks[i].compress(is_wanted.take(buckets[edges[i] : edges[i + 1]]))
     )
     counts[wanted] = 0

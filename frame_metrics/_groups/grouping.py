@@ -11,7 +11,7 @@ import numpy as np
 
 from frame_metrics._groups.columns import Codes, Host, Labels
 from frame_metrics._groups.integers import code_integers
-from frame_metrics._groups.threads import blocks, in_parts
+from frame_metrics._groups.threads import blocks, in_parts, on_blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
@@ -163,8 +163,11 @@ def _recode(grouping: Grouping) -> Codes:
 
 def _without_idle_slots(grouping: Grouping) -> tuple[Codes, ...]:
     seen = np.zeros(grouping.size, bool)
-    for block in blocks(grouping.rows):
+
+    def mark(block: slice) -> None:
         seen[grouping.slots(block)] = True
+
+    on_blocks(grouping.rows, mark)
     if np.count_nonzero(seen) * 2 > grouping.size:
         return grouping.digits
     kept = np.flatnonzero(seen)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from frame_metrics._groups.columns import Codes
-from frame_metrics._groups.threads import blocks, in_parts
+from frame_metrics._groups.threads import on_blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
@@ -51,15 +51,12 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Codes
     table[at[winners]] = np.arange(len(winners))
     known, codes = kind.take(column, sampled[winners]), np.empty(rows, np.uint32)
 
-    def code_part(part: slice) -> list[Array]:
-        misses = []
-        for block in blocks(part.stop, part.start, THRESHOLDS.block_rows):
-            keys = column[block]
-            found = table.take(buckets(kind.hashes(keys)), out=codes[block], mode="clip")
-            misses.append(block.start + kind.differences(kind.take(known, found), keys))
-        return misses
+    def code_block(block: slice) -> Array:
+        keys = column[block]
+        found = table.take(buckets(kind.hashes(keys)), out=codes[block], mode="clip")
+        return np.asarray(block.start + kind.differences(kind.take(known, found), keys))
 
-    misses = np.concatenate([found for part in in_parts(rows, code_part) for found in part])
+    misses = np.concatenate(on_blocks(rows, code_block, THRESHOLDS.block_rows))
     if len(misses) > rows // 2:
         return None
     codes[misses] = np.arange(len(known), len(known) + len(misses))

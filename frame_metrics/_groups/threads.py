@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._typing import Array
 
 T = TypeVar("T")
 
@@ -90,3 +91,22 @@ def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:
         return [job() for job in jobs]
     parts = in_parts(len(jobs), lambda part: [job() for job in jobs[part]], len(jobs), 1)
     return [result for results in parts for result in results]
+
+
+def on_blocks(rows: int, work: Callable[[slice], T], fewest_rows: int = 0) -> list[T]:
+    """`work` on each block of the rows, on threads if they are many."""
+    parts = in_parts(rows, lambda part: list(map(work, blocks(part.stop, part.start, fewest_rows))))
+    return [result for results in parts for result in results]
+
+
+def on_pieces(edges: Array, work: Callable[[int], T]) -> list[T]:
+    """The same for pieces of any lengths. Piece `i` has the rows from `edges[i]` to the next."""
+
+    def work_on(part: slice) -> list[T]:
+        results = []
+        for i in range(*edges[:-1].searchsorted((part.start, part.stop))):
+            stop_if_abandoned()
+            results.append(work(i))
+        return results
+
+    return [result for results in in_parts(int(edges[-1]), work_on) for result in results]

@@ -46,7 +46,7 @@ class Thresholds:
     # Dask merges this many partitions' cells in one task.
     merged_partitions: int = 16
     # The values of a history that are worked on at a time.
-    history_rows: int = 1 << 16
+    history_rows: int = 1 << 18
     summed_history_rows: int = 1 << 22
 
 

@@ -48,15 +48,16 @@ class Baselines:
 
     def _running_sums(self, edges: Array, add_up: _AddUp) -> Array:
         """Sums over each stretch between edges, accumulated from the start of its series."""
-        parts = []
-        for chunk, starts in self.timeline.chunks():
+
+        def sums_in(chunk: slice, starts: Array) -> list[Array]:
             values = self.timeline.values_at(chunk)
             if self._skip_zeros:
                 values = values.copy()
                 values[ranges(starts, _first(np.abs(values) > 0, starts) - starts)] = np.nan
             first, last = edges.searchsorted((chunk.start, chunk.stop))
-            parts.append(add_up(values, chunk, starts, edges[first:last] - chunk.start))
-        sums: Array = np.concatenate(parts, axis=1)
+            return add_up(values, chunk, starts, edges[first:last] - chunk.start)
+
+        sums: Array = np.concatenate(self.timeline.on_chunks(sums_in), axis=1)
         # Summing by doubling keeps one series' magnitude out of another's rounding.
         owner, reach = self.timeline.starts.searchsorted(edges[:-1], "right"), 1
         while len(same := np.flatnonzero(owner[reach:] == owner[:-reach])):

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from frame_metrics._groups.columns import Host, microseconds
+from frame_metrics._groups.threads import on_pieces
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column, TimeKind
+
+T = TypeVar("T")
 
 
 class Gaps(NamedTuple):
@@ -58,6 +61,11 @@ class Timeline:
             start = self.starts[first]
             yield slice(start, self.starts[last]), self.starts[first:last] - start
 
+    def on_chunks(self, work: Callable[[slice, Array], T]) -> list[T]:
+        chunks = list(self.chunks())
+        edges = np.array([*(chunk.start for chunk, _ in chunks), self.size])
+        return on_pieces(edges, lambda i: work(*chunks[i]))
+
     def read(self, column: Column, at: slice | Array) -> Column:
         if self.order is not None:
             at = self.order[at]
@@ -83,8 +91,7 @@ class Timeline:
         return self._find_gaps(local=True) if self.kind == "zoned times" else self.gaps
 
     def _find_gaps(self, local: bool) -> Gaps:
-        lengths, examples = [np.zeros(0)], [np.zeros(0, np.intp)]
-        for chunk, starts in self.chunks():
+        def gaps_in(chunk: slice, starts: Array) -> Gaps:
             times = self.times_at(chunk, local)
             ticks = times.view(np.int64) if times.dtype.kind == "M" else times
             steps = np.diff(ticks)
@@ -96,8 +103,10 @@ class Timeline:
             rows = np.flatnonzero(is_new[: len(steps)])
             found = lengths_between(times[rows], times[rows + 1])
             distinct, first = np.unique(found, return_index=True)
-            lengths.append(distinct)
-            examples.append(chunk.start + rows[first])
+            return Gaps(distinct, chunk.start + rows[first])
+
+        none = Gaps(np.zeros(0), np.zeros(0, np.intp))
+        lengths, examples = zip(none, *self.on_chunks(gaps_in), strict=True)
         distinct, first = np.unique(np.concatenate(lengths), return_index=True)
         return Gaps(distinct, np.concatenate(examples)[first])
 

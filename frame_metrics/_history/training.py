@@ -15,7 +15,7 @@ from frame_metrics._groups.alignment import GroupIndex, typed_keys
 from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.durations import Duration
 from frame_metrics._groups.keys import Key, Keys
-from frame_metrics._groups.threads import blocks
+from frame_metrics._groups.threads import on_blocks
 from frame_metrics._history.baselines import Baselines
 from frame_metrics._history.timeline import Timeline
 from frame_metrics._hosts.frame import LocalFrame
@@ -130,14 +130,18 @@ def _by_series_and_time(rows: Rows, series: Keys, time: Key) -> Array:
     keys, size, times = (*series, time), rows.store.size, rows.store.key_column(time)
     grouping = rows.grouping(keys)
     order = np.full(grouping.size, -1, np.min_scalar_type(-size - 1))
-    for block in blocks(size):
+
+    def place(block: slice) -> None:
         if np.isnan(rows.host.times(times[block])).any():
             raise ValueError(
                 f"History time: column {time.name!r} has missing values, so those rows have no "
                 "place in their series. Fill the times or drop the rows."
             )
         order[grouping.row_slots(block)] = np.arange(block.start, block.stop)
-    order = order[order >= 0]
+
+    on_blocks(size, place)
+    if order.min(initial=0) < 0:
+        order = order[order >= 0]
     if len(order) < size:
         cells = rows.reduce(keys, [])
         raise ValueError(

@@ -66,6 +66,12 @@ class DuckDBFrame(SqlFrame):
     def project(self, rows: Any, columns: Sequence[str]) -> Any:
         return rows.project(", ".join(columns))
 
+    def add(self, rows: Any, columns: Sequence[str]) -> Any:
+        """DuckDB would write a shared column out wherever it is used, which with many models takes
+        minutes to plan. It leaves a step with random() whole, and drops that unused column later.
+        """
+        return super().add(rows, [*columns, f"random() AS unused{len(rows.columns)}"])
+
     def group(self, rows: Any, keys: Sequence[str], columns: Sequence[str]) -> Any:
         return rows.aggregate(", ".join([*keys, *columns]), ", ".join(keys))
 
