@@ -171,7 +171,7 @@ def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
         ]
         chunks = arrow_chunks(pa.chunked_array([pa.Array.from_buffers(plain.type, 3, buffers)]))
         assert chunks[0].values == buffers[1].address
-        assert keys._number(keys.Chunks(chunks), 3)[0].tolist() == [0, 1, 1]
+        assert keys._number(keys.Chunks(chunks), 3)[1].tolist() == [0, 1, 1]
     bits, values = fenced(b"\x05", at_end), fenced(b"\x05\x01\x03", at_end)
     numbers = pd.arrays.ArrowExtensionArray(pa.Array.from_buffers(pa.int8(), 3, [bits, values]))
     k = np.frombuffer(fenced(b"\0\0\1", at_end), "i1")

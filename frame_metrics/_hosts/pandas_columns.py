@@ -11,8 +11,8 @@ from frame_metrics._groups.bins import as_positions
 from frame_metrics._groups.columns import Kind, Typed
 from frame_metrics._groups.memory_layout import Chunk, array_chunk, arrow_chunks
 from frame_metrics._hosts.pandas_keys import code as code
-from frame_metrics._hosts.pandas_keys import code_distinct as code_distinct
 from frame_metrics._hosts.pandas_keys import integer_chunks
+from frame_metrics._hosts.pandas_keys import sorted_texts as sorted_texts
 from frame_metrics._messages import not_times
 from frame_metrics._typing import Array, Column, TimeKind
 

@@ -9,6 +9,7 @@ from pandas.api import types
 
 from frame_metrics._groups.columns import Codes, Labels
 from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.memory_layout import Chunk, arrow_chunks
 from frame_metrics._groups.threads import in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
@@ -28,15 +29,9 @@ def code(column: Column) -> Codes:
     return _code_by_hashing(column)
 
 
-def code_distinct(column: Column) -> Codes:
-    """For a column in which no two values have the same bytes, so that hashing has no use."""
-    if not _is_arrow_text(column):
-        return code(column)
-    known = np.flatnonzero(~column.isna())
-    order = known[_sort_order(column if len(known) == len(column) else column.take(known))]
-    slots = np.full(len(column), len(order))
-    slots[order] = np.arange(len(order))
-    return Codes(slots, len(order) + 1, (Labels(column, np.append(order, -1)),))
+def sorted_texts(column: Column) -> list[Chunk]:
+    """Of an Arrow column, with null last. polars sorts as Arrow does, and faster."""
+    return arrow_chunks(pl.Series(_arrow(column)).sort(nulls_last=True)) or []
 
 
 def _is_arrow_text(column: Column) -> bool:

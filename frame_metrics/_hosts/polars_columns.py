@@ -133,9 +133,9 @@ def code(column: Column) -> Codes:
     return code_by_sample(column, hashable, code) or _code_by_sorting(column)
 
 
-def code_distinct(column: Column) -> Codes:
-    """For a column in which no two values have the same bytes, so that hashing has no use."""
-    return _code_by_sorting(column) if isinstance(column.dtype, pl.String) else code(column)
+def sorted_texts(column: Column) -> list[Chunk]:
+    """With null last."""
+    return arrow_chunks(column.sort(nulls_last=True)) or []
 
 
 def _null_last(codes: Any) -> tuple[Array, int]:

@@ -1,7 +1,7 @@
 """The loop that adds rows to their groups' totals, written from the terms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -67,45 +67,74 @@ class Shape(NamedTuple):
     constants: int
     digits: tuple[Digit, ...]
     fetches_ahead: bool
+    # The digits are those of runs of rows.
+    in_runs: bool
 
 
 @lru_cache(maxsize=256)
 def kernel_for(shape: Shape) -> Kernel:
-    """Its arguments: the rows; the totals' address; for each digit its column, offset, last
-    position, table and size; each input's column; and the constants.
+    """Its arguments: the totals' address; the number of rows or runs; the address of the runs'
+    edges; for each digit its column, offset, last position, table and size; each input's column;
+    and the constants.
     """
     b = Builder()
-    rows, totals = b.argument(), b.argument()
+    totals, rows, edges = b.argument(), b.argument(), b.argument()
     digits = [(d, b.column(d.layout), [b.argument() for _ in range(4)]) for d in shape.digits]
     inputs = [b.column(layout) for layout in shape.inputs]
     constants = [b.argument(F64) for _ in range(shape.constants)]
     updates = [(Op.ADD, t) for t in shape.addends] + [(Op.GREATEST, t) for t in shape.candidates]
 
+    def position(values: ColumnArguments, offset: Any, last: Any, row: Any) -> Any:
+        # Clamped, so that no key can lead outside the totals, even if it changes under us.
+        return b.at_most(b.sub(b.read_integer(values, row), offset), last)
+
     def totals_of(row: Any) -> Any:
         slot = None
         for digit, values, (offset, last, table, size) in digits:
-            # Clamped, so that no key can lead outside the totals, even if it changes under us.
-            own = b.at_most(b.sub(b.read_integer(values, row), offset), last)
+            own = position(values, offset, last, row)
             if digit.has_table:
                 own = b.read(I64, table, own, 8)
             slot = own if slot is None else b.add(b.mul(slot, size), own)
         return totals if slot is None else b.address(totals, slot, 8 * len(updates))
+
+    def fetch_ahead(row: Any) -> None:
+        near, far = (
+            b.at_most(b.add(row, integer(steps)), b.sub(rows, integer(1)))
+            for steps in (_AHEAD, 2 * _AHEAD)
+        )
+        for digit, values, (offset, last, table, _) in digits:
+            if digit.has_table:
+                b.prefetch(b.address(table, position(values, offset, last, far), 8))
+        start = totals_of(near)
+        b.prefetch(start)
+        b.prefetch(b.add(start, integer(8 * len(updates) - 1)))
 
     def translate(term: Term, args: list[Any]) -> Any:
         if term.op is Op.CONSTANT:
             return ir.Constant(ir.IntType(1) if isinstance(term.value, bool) else F64, term.value)
         return OPERATIONS[term.op](b, *args)
 
-    with b.count(integer(0), rows) as row:
-        if shape.fetches_ahead:
-            ahead = totals_of(b.at_most(b.add(row, integer(_AHEAD)), b.sub(rows, integer(1))))
-            b.prefetch(ahead)
-            b.prefetch(b.add(ahead, integer(8 * len(updates) - 1)))
+    def add_row(row: Any, running: Sequence[Any]) -> list[Any]:
         known = [*(_read_number(b, values, row) for values in inputs), *constants]
         value_of = Translator(translate, ((column(i), value) for i, value in enumerate(known)))
-        own = totals_of(row)
-        for i, (op, term) in enumerate(updates):
-            total = OPERATIONS[op](b, b.read(F64, own, integer(i), 8), value_of(term))
+        pairs = zip(updates, running, strict=True)
+        return [OPERATIONS[op](b, total, value_of(term)) for (op, term), total in pairs]
+
+    def add_run(run: Any, running: Sequence[Any]) -> list[Any]:
+        """The totals stay in registers, where each row need not wait for the last one's store."""
+        cells = [b.variable(total) for total in running]
+        start, stop = (b.read(I64, edges, b.add(run, integer(i)), 8) for i in (0, 1))
+        with b.count(start, stop) as row:
+            for cell, total in zip(cells, add_row(row, [*map(b.load, cells)]), strict=True):
+                b.store(total, cell)
+        return [*map(b.load, cells)]
+
+    with b.count(integer(0), rows) as step:
+        if shape.fetches_ahead:
+            fetch_ahead(step)
+        own, add = totals_of(step), add_run if shape.in_runs else add_row
+        running = [b.read(F64, own, integer(i), 8) for i in range(len(updates))]
+        for i, total in enumerate(add(step, running)):
             b.write(total, own, integer(i), 8)
     b.ret(rows)
     return b.compile()

@@ -6,7 +6,7 @@ import numpy as np
 
 from frame_metrics._engines.compiled.hashing import DESCRIBED, WORDS, numberer
 from frame_metrics._engines.compiled.loop import Chunks, pieces
-from frame_metrics._groups.columns import Codes, Host
+from frame_metrics._groups.columns import Codes, Host, Labels
 from frame_metrics._groups.memory_layout import Chunk
 from frame_metrics._groups.threads import in_parts, usable_cores
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -22,13 +22,15 @@ def code(host: Host, column: Column) -> Codes:
     chunks = host.chunks(column) if THRESHOLDS.compiled_rows <= len(column) <= _MOST_ROWS else None
     if not chunks or not len(column) or _are_close_integers(host, column, chunks):
         return host.code(column)
-    numbers, examples, parts = _number(Chunks(chunks), len(column))
-    distinct = host.take(column, examples)
-    if parts == 1:
-        return host.code_distinct(distinct).spread(numbers)
-    # The threads have found many of the same keys.
-    positions, fewer, _ = _number(Chunks(host.chunks(distinct) or []), len(examples), most_parts=1)
-    return host.code_distinct(host.take(distinct, fewer)).spread(positions).spread(numbers)
+    table, numbers, positions = _number(Chunks(chunks), len(column))
+    distinct = host.take(column, table.examples[: table.count[0]])
+    if not chunks[0].layout.is_text:
+        return host.code(distinct).spread(positions).spread(numbers)
+    # Sorting texts and looking them up is several times faster than asking for their order.
+    order = np.concatenate([table.numbers_of(chunk) for chunk in host.sorted_texts(distinct)])
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order))
+    return Codes(numbers, len(order), (Labels(distinct, order),), table=ranks[positions])
 
 
 def _are_close_integers(host: Host, column: Column, chunks: Sequence[Chunk]) -> bool:
@@ -39,32 +41,26 @@ def _are_close_integers(host: Host, column: Column, chunks: Sequence[Chunk]) -> 
     return first is not None and int(first.max()) - int(first.min()) <= 2 * len(column)
 
 
-def _number(keys: Chunks, rows: int, most_parts: int | None = None) -> tuple[Array, Array, int]:
-    """Each row's position among some example rows, those rows, and how many parts they are of."""
+def _number(keys: Chunks, rows: int) -> tuple["_Table", Array, Array]:
+    """A table of all the keys, a number for each row, and each such number's own in that table."""
     numbers = np.empty(rows, np.int32)
 
-    def number_part(part: slice) -> tuple[slice, Array]:
+    def number_part(part: slice) -> tuple[slice, _Table]:
         table = _Table()
         for block in pieces(part, THRESHOLDS.compiled_block_rows, [keys]):
             table.number(*keys.at(block.start), numbers[block], block.start)
-        return part, table.examples[: table.count[0]]
+        return part, table
 
-    if (
-        most_parts is None
-        and rows >= 3 * THRESHOLDS.compiled_part_rows
-        and usable_cores() > _MOST_LARGE_TABLES
-    ):
-        probed = THRESHOLDS.compiled_part_rows
-        most_parts = (
-            _MOST_LARGE_TABLES if 2 * len(number_part(slice(0, probed))[1]) > probed else None
-        )
-    found = in_parts(rows, number_part, most_parts or rows, THRESHOLDS.compiled_part_rows)
-    earlier = 0
-    for part, examples in found:
-        if earlier:
-            numbers[part] += earlier
-        earlier += len(examples)
-    return numbers, np.concatenate([examples for _, examples in found]), len(found)
+    most_parts, probed = rows, THRESHOLDS.compiled_part_rows
+    is_probed = rows >= 3 * probed and usable_cores() > _MOST_LARGE_TABLES
+    if is_probed and 2 * number_part(slice(0, probed))[1].count[0] > probed:
+        most_parts = _MOST_LARGE_TABLES
+    (_, table), *others = in_parts(rows, number_part, most_parts, THRESHOLDS.compiled_part_rows)
+    positions = [np.arange(table.count[0])]
+    for part, other in others:
+        numbers[part] += sum(map(len, positions))
+        positions.append(table.absorb(other))
+    return table, numbers, np.concatenate(positions)
 
 
 class _Table:
@@ -78,10 +74,8 @@ class _Table:
     def _allocate(self, bits: int) -> None:
         self._bits, self._entries = bits, np.zeros((1 << bits, WORDS), np.int64)
         # A collision costs a mispredicted branch, but in a large table a cache miss costs more.
-        self._full = max(
-            len(self._entries) // (2 if self._entries.nbytes > 8 * THRESHOLDS.cached_bytes else 8),
-            1,
-        )
+        is_large = self._entries.nbytes > 8 * THRESHOLDS.cached_bytes
+        self._full = max(len(self._entries) // (2 if is_large else 8), 1)
         self.examples = np.empty(self._full, np.int64)
 
     def number(self, chunk: Chunk, start: int, numbers: Array, first_row: int) -> None:
@@ -96,17 +90,33 @@ class _Table:
                 return
             self._grow()
 
-    def _grow(self) -> None:
-        """Entering the keys again in the order of their numbers gives them the same numbers."""
-        entries, examples = self._entries, self.examples
-        used = np.flatnonzero(entries[:, 2])
+    def numbers_of(self, chunk: Chunk) -> Array:
+        numbers = np.empty(chunk.rows, np.int32)
+        self.number(chunk, 0, numbers, 0)
+        return numbers
+
+    def absorb(self, other: "_Table") -> Array:
+        """Enters another table's keys, and gives their numbers in this one."""
+        known = self.count[0]
+        numbers = self.numbers_of(other._keys())
+        added = self.examples[known : self.count[0]]
+        added[:] = other.examples[added]
+        return numbers
+
+    def _keys(self) -> Chunk:
+        """In the order of their numbers."""
+        entries = self._entries
+        used = np.flatnonzero(entries[:, 2] != 0)
         order = np.empty(len(used), np.intp)
         order[(entries[used, 2] >> 32) - 1] = used
         descriptions = entries.take(order, axis=0)
         descriptions[:, 2] &= 2**32 - 1
-        del entries
+        return Chunk(DESCRIBED, len(descriptions), descriptions.ctypes.data, descriptions)
+
+    def _grow(self) -> None:
+        """Entering the keys again in the same order gives them the same numbers."""
+        keys, examples = self._keys(), self.examples
         self._allocate(self._bits + 2)
         self.count[0] = 0
-        described = Chunk(DESCRIBED, len(descriptions), descriptions.ctypes.data, descriptions)
-        self.number(described, 0, np.empty(described.rows, np.int32), 0)
+        self.numbers_of(keys)
         self.examples[: len(examples)] = examples

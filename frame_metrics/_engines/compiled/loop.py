@@ -75,7 +75,6 @@ class _Loop:
         found = {term: _in_place(read, term) for term in inputs}
         self._in_place = {term: Chunks(own) for term, own in found.items() if own is not None}
         self._computed = [term for term in inputs if term not in self._in_place]
-        self._in_runs = grouping.starts is not None and grouping.size > 1
 
     def run(self, part: slice) -> list[Array]:
         """For each bundle, a row of totals for each slot."""
@@ -83,18 +82,21 @@ class _Loop:
         totals = [_empty_totals(bundle, size) for bundle in self.bundles]
         banked: list[Array] = []
         # What NumPy prepares should stay in the cache, as should what several loops read.
-        is_shared = self._computed or self._in_runs or len(self.bundles) > 1
+        is_shared = self._computed or len(self.bundles) > 1
         most_rows = THRESHOLDS.shared_block_rows if is_shared else THRESHOLDS.compiled_block_rows
         unbanked = 0
         for block in pieces(part, most_rows, [*self._in_place.values()]):
             if unbanked >= max(THRESHOLDS.longest_sum, 8 * size):
-                banked = [
-                    _fold(*own) for own in zip(self.bundles, banked, totals, strict=False)
-                ] or totals
+                banked = self._bank(banked, totals)
                 totals, unbanked = [_empty_totals(bundle, size) for bundle in self.bundles], 0
             self._add(block, evaluator, totals)
             unbanked += block.stop - block.start
-        return [_fold(*own) for own in zip(self.bundles, banked, totals, strict=False)] or totals
+        return self._bank(banked, totals)
+
+    def _bank(self, banked: list[Array], totals: list[Array]) -> list[Array]:
+        if not banked:
+            return totals
+        return [_fold(*own) for own in zip(self.bundles, banked, totals, strict=True)]
 
     def _add(self, block: slice, evaluator: Evaluator, totals: Sequence[Array]) -> None:
         rows = block.stop - block.start
@@ -102,16 +104,17 @@ class _Loop:
         evaluator.start(partial(self._read, block), rows)
         for term in self._computed:
             columns[term] = _whole(np.array(evaluator.next(), float)), 0
-        codes, first = self._digits(block)
+        codes, first, edges = self._digits(block)
+        steps = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
         keys = [_whole(own.values) for own in codes]
         digits = tuple(
             Digit(k.layout, own.table is not None) for k, own in zip(keys, codes, strict=True)
         )
         slot_arguments: list[int] = []
         for key, own in zip(keys, codes, strict=True):
-            positions, table = (
-                (own.size, 0) if own.table is None else (len(own.table), own.table.ctypes.data)
-            )
+            positions, table = own.size, 0
+            if own.table is not None:
+                positions, table = len(own.table), own.table.ctypes.data
             slot_arguments += [*key.addresses(first), own.offset, positions - 1, table, own.size]
         for bundle, own_totals in zip(self.bundles, totals, strict=True):
             stop_if_abandoned()
@@ -123,18 +126,20 @@ class _Loop:
                 len(bundle.constants),
                 digits,
                 own_totals.nbytes > THRESHOLDS.cached_bytes,
+                edges is not None,
             )
             addresses = [address for chunk, row in inputs for address in chunk.addresses(row)]
-            kernel_for(shape)(
-                [rows, own_totals.ctypes.data, *slot_arguments, *addresses, *bundle.constants]
-            )
+            arguments = [own_totals.ctypes.data, *steps, *slot_arguments, *addresses]
+            kernel_for(shape)([*arguments, *bundle.constants])
 
-    def _digits(self, block: slice) -> tuple[Sequence[Codes], int]:
-        """The keys' codes, and the block's first position in them."""
+    def _digits(self, block: slice) -> tuple[Sequence[Codes], int, Array | None]:
+        """The keys' codes, the block's first position in them, and the edges of any runs."""
         grouping = self._grouping
-        if self._in_runs:
-            return [Codes(grouping.row_slots(block), grouping.size, ())], 0
-        return grouping.digits if grouping.starts is None else (), block.start
+        if grouping.starts is None:
+            return grouping.digits, block.start, None
+        slots, starts = grouping.runs_in(block)
+        edges = np.append(starts, block.stop - block.start).astype(np.int64, copy=False)
+        return [Codes(slots, grouping.size, ())], 0, edges
 
 
 def _in_place(read: Reader, term: Term) -> list[Chunk] | None:
