@@ -4,6 +4,7 @@ from backends import PANDAS, check, check_same, close
 from scipy import stats
 
 import frame_metrics as fm
+from frame_metrics._scoring import differences
 from frame_metrics._scoring import ranking
 
 
@@ -145,7 +146,8 @@ def test_a_model_gains_nothing_by_being_undefined(backend, first):
 @pytest.mark.parametrize(
     "options", [{"cluster": False}, {"cluster": "id", "metric": "bias"}], ids=str
 )
-def test_each_groups_own_best_is_its_reference(backend, options):
+def test_each_groups_own_best_is_its_reference(backend, options, monkeypatch):
+    monkeypatch.setattr(differences, "_MOST_REFERENCES_WITH_CLUSTERS", 1)  # As many models do.
     rng, models = np.random.default_rng(0), list("abcd")
     k = np.arange(240) % 4
     data = {"k": k, "id": np.arange(240) // 24, "y": np.zeros(240)}

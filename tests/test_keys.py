@@ -76,7 +76,6 @@ def small_blocks():
     with thresholds(
         block_rows=3000,
         part_rows=1500,
-        piece_rows=3000,
         compiled_part_rows=1500,
         first_table_bits=2,
     ):

@@ -111,7 +111,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
     is_threaded = len(rows) > 8 and os.cpu_count() > 1 and in_runs
     with thresholds(
         block_rows=block, part_rows=2, range_part_rows=1, longest_sum=2, probe_rows=2,
-        shortest_run=1, sample_rows=1, piece_rows=1, sorted_texts=0, polars_kernel_rows=4,
+        shortest_run=1, sample_rows=1, sorted_texts=0, polars_kernel_rows=4,
         compiled_part_rows=2, compiled_block_rows=block, shared_block_rows=block, cached_bytes=0,
         first_table_bits=1, bucketed_rows=1,
     ), must_run(threads, "ThreadPoolExecutor") if is_threaded else nullcontext():  # fmt: skip

@@ -20,8 +20,6 @@ class Thresholds:
     shortest_run: int = 8
     # The smallest sample that keys are coded through.
     sample_rows: int = 1 << 11
-    # Arrow hashes pieces of this many keys.
-    piece_rows: int = 1 << 17
     # Fewer polars texts are coded by a dict.
     sorted_texts: int = 1 << 12
     # On fewer, starting a polars query costs more than the work.

@@ -10,7 +10,6 @@ from pandas.api import types
 from frame_metrics._groups.columns import Codes, Labels
 from frame_metrics._groups.integers import code_integers
 from frame_metrics._groups.memory_layout import Chunk, arrow_chunks
-from frame_metrics._groups.threads import in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
@@ -98,33 +97,7 @@ def _code_arrow(column: Column) -> Codes:
             examples[codes.slots()] = np.arange(len(column))
             labels = Labels(column, examples)
         return Codes(codes.values, codes.size, (labels,), codes.offset, codes.table)
-    if len(column) > 4 * THRESHOLDS.piece_rows:
-        return _code_in_pieces(column)
     return _code_by_hashing(column)
-
-
-def _code_in_pieces(column: Column) -> Codes:
-    """Arrow hashes without the interpreter's lock, so two threads can share the pieces."""
-    codes: Array = np.empty(len(column), np.int32 if len(column) < 1 << 30 else np.int64)
-
-    def factorize(part: slice) -> list[tuple[slice, Column]]:
-        pieces, start, rows = [], part.start, THRESHOLDS.piece_rows
-        while start < part.stop:
-            stop_if_abandoned()
-            piece = slice(start, min(start + rows, part.stop))
-            codes[piece], distinct = column[piece].factorize()
-            pieces.append((piece, distinct.astype(column.dtype, copy=False)))
-            # Each piece's keys are hashed again below, so they should be few beside its rows.
-            start, rows = piece.stop, max(rows, 64 * len(distinct))
-        return pieces
-
-    null, examples, count = pd.Series([None], dtype=column.dtype), [], 0
-    for part in in_parts(len(column), factorize):
-        for piece, distinct in part:
-            examples += [null, pd.Series(distinct)]  # A null first, for the code -1.
-            codes[piece] += count + 1
-            count += 1 + len(distinct)
-    return _code_by_hashing(pd.concat(examples).array).spread(codes)
 
 
 def _sort_order(distinct: Column) -> Array:

@@ -15,7 +15,7 @@ from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.ops import mean, total
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.keys import Keys
-from frame_metrics._scoring.differences import needed_for_pairs, standard_errors
+from frame_metrics._scoring.differences import MOST_REFERENCES, needed_for_pairs, standard_errors
 from frame_metrics._scoring.influence import Spread, needed_with_score
 from frame_metrics._scoring.intervals import has_interval
 from frame_metrics._scoring.pairing import Units, on_shared_rows, on_shared_units, units_of
@@ -149,7 +149,7 @@ class Contest:
         if not self._is_tested:
             return needed
         if self.reference == "best":
-            pairs = list(combinations(scores, 2)) if len(scores) == 2 else []
+            pairs = list(combinations(scores, 2)) if len(scores) <= MOST_REFERENCES else []
         elif self.reference == "previous":
             pairs = list(pairwise(scores))
         else:

@@ -15,7 +15,9 @@ from frame_metrics._typing import Array
 
 # With more references than this among the groups, pairing each with each model would cost more
 # than a pass that gives every row its own group's reference.
-_MOST_REFERENCES = 2
+MOST_REFERENCES = 3
+# Clusters' own statistics serve any pair, with no pass.
+_MOST_REFERENCES_WITH_CLUSTERS = 10
 
 
 class Errors(NamedTuple):
@@ -61,7 +63,8 @@ def standard_errors(
     references = [np.unique(own) for own in reference]
     # For each score: the groups, and the terms whose influence holds for them.
     gaps: list[list[tuple[Array, list[Term]]]]
-    if plan.is_rolling or (is_of_sums(inside[0]) and max(map(len, references)) <= _MOST_REFERENCES):
+    most = _MOST_REFERENCES_WITH_CLUSTERS if plan.cluster else MOST_REFERENCES
+    if plan.is_rolling or (is_of_sums(inside[0]) and max(map(len, references)) <= most):
         gaps = [
             [(own == j, _pair(inside[i], inside[j], with_sum)) for j in references[i] if j != i]
             for i, own in enumerate(reference)
