@@ -4,8 +4,7 @@ from backends import PANDAS, check, check_same, close
 from scipy import stats
 
 import frame_metrics as fm
-from frame_metrics._scoring import differences
-from frame_metrics._scoring import ranking
+from frame_metrics._scoring import differences, ranking
 
 
 @pytest.fixture(scope="module")
