@@ -165,8 +165,8 @@ def wins(study: Study) -> str:
     alone = np.sum(is_first & (firsts == 1), axis=1)
     counts = [f"{words.short(study.names[i])} in {alone[i]:,}" for i in study.order[:5]]
     text = (
-        f"Of the {len(firsts):,} segments, the best by {words.title(study.ranking)} is "
-        f"{words.listed(counts)}."
+        f"Of the {len(firsts):,} segments by {words.key_names(study.at(study.by).groups)}, the "
+        f"best in {words.title(study.ranking)} is {words.listed(counts)}."
     )
     if tied := np.sum(firsts > 1):
         text += f" Models tie in {tied:,}."
