@@ -169,3 +169,8 @@ def test_quantiles_of_many_rows_are_exact_at_any_scale(centre, spread):
     table = fm.regr_eval(pd.DataFrame({"y": 0, "p": values}), "y", "p", metrics=metrics)
     expected = np.quantile(values, shares, method="averaged_inverted_cdf")
     np.testing.assert_allclose(table.iloc[0, 3:], expected, 1e-15)
+
+
+def test_a_float32_at_an_edge_is_in_the_bin_that_ends_there(backend):
+    data = {"f": np.float32([0.1, 0.15, 0.2, 0.3]), "y": [1] * 4, "p": [2] * 4}
+    assert backend.eval(data, by=fm.bins("f", [0.1, 0.2, 0.3]))["n"] == [1, 2, 1]

@@ -14,6 +14,7 @@ import frame_metrics as fm
 from frame_metrics._groups import grouping, integers, sampling
 from frame_metrics._hosts import pandas_columns
 
+needs_arrow = pytest.mark.skipif(not find_spec("pyarrow"), reason="It needs pyarrow")
 ROWS, GROUPS = 20_000, 120
 # Each list is in the order that its type sorts in.
 NUMBERS = range(GROUPS)
@@ -146,8 +147,8 @@ def test_keys_that_share_a_hash_stay_apart():
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])
+@needs_arrow
 def test_arrow_numbers_in_slices_of_chunks(dtype, loop):
-    pytest.importorskip("pyarrow")
     part = pd.DataFrame({"y": [9, 1, None, 3] * 1000, "p": [9, 2, 2, None] * 1000})
     part = part.astype(f"{dtype}[pyarrow]")
     table = fm.regr_eval(pd.concat([part[1:], part[:0], part[3:]]), "y", "p")
@@ -169,8 +170,8 @@ def test_dask_partitions_with_categories_of_their_own(dask, keys):
     assert (as_lists(table), table["k"].dtype) == (as_lists(expected), "category")
 
 
+@needs_arrow
 def test_chunked_arrow_keys_with_nan_and_null(loop):
-    pa = pytest.importorskip("pyarrow")
     keys = pa.chunked_array([pa.array([1.0, np.nan, None] * 100)] * 50)
     frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 1, "p": 2})
     check(as_lists(fm.regr_eval(frame, "y", "p", "k")), k=[1, None], n=[5000, 10_000])
@@ -198,15 +199,15 @@ def test_a_key_that_pandas_cannot_hold_is_named(duckdb):
         fm.regr_eval(duckdb.sql("SELECT 'infinity'::DATE until, 1 y, 2 p"), "y", "p", "until")
 
 
+@needs_arrow
 def test_equal_arrow_keys_are_one_group(loop):
-    pa = pytest.importorskip("pyarrow")
     for keys in (pa.array([0.0, -0.0]), pa.DictionaryArray.from_arrays([0, 1], ["a", "a"])):
         frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 0, "p": [1, 3]})
         check(as_lists(fm.regr_eval(frame, "y", "p", "k")), n=2, mae=2)
 
 
+@needs_arrow
 def test_arrow_views_are_keys_and_lists_are_refused(loop):
-    pa = pytest.importorskip("pyarrow")
 
     def scored(keys):
         frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 0, "p": [1, 3, 5]})

@@ -171,7 +171,7 @@ def test_the_report_answers_first(backend, data):
     assert "unlikely to be chance (p &lt; 0.001), if each id is independent" in text
     assert f"noisy is off by {miss.mean():.2f} on average" in text
     assert f"It holds {miss[::4].sum() / miss.sum():.1%} of the error on 25.0% of the rows" in text
-    assert "Scores are on the 1,188 rows that the models share" in text
+    assert "Scores are on the 1,188 rows that the ranked models share" in text
     assert "noisy: Every score leaves out 12 predicted rows that another model did not" in text
     assert "MAPE leaves out 297 of 1,188 rows whose actual is zero; WAPE uses them all." in text
     assert "<img" not in report.html
@@ -377,5 +377,51 @@ def test_the_answer_counts_each_models_segments_and_lists_series_that_are_their_
     page = report._repr_html_()
     assert "is a in 1 and b in 5. Models tie in 1. The other 1 cannot be ranked." in page
     assert "as a few of them hold most of the error" in page
-    assert "always predicting that average would do better" in page
+    assert "always predicting their average would do better" in page
     assert list(report.tables["worst segments of a"]["segment"]) == ["id = 1"]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "said", "unsaid"),
+    [
+        (
+            {"u": [1, 2], "y": [1, 100], "p": [3, 90]},
+            {"average_over": "u"},
+            ["That is 11.9% of", "runs low, by 4.00, or 7.92%"],
+            [],
+        ),
+        (
+            {"s": list("aabb"), "y": 10, "p": [110, None, 11, 11]},
+            {"by": "s", "missing": "propagate"},
+            [],
+            ["The most error"],
+        ),
+        (
+            {"s": list("ab"), "t": 1, "y": 100, "p": [110, 91]},
+            {"by": "s", "sum_to": "t"},
+            ["misses can cancel in the overall ones", "scores single rows"],
+            ["Mending"],
+        ),
+        (
+            {"y": [2] * 100 + [10], "p": [1] * 100 + [50], "w": [1] * 100 + [100]},
+            {"weights": "w"},
+            ["predicts about 50.0, and the actuals average 10.0"],
+            [],
+        ),
+        (
+            {"y": [1], "p": [2]},
+            {"predicted": dict.fromkeys("abcdefg", "p")},
+            ["a, b, c, d and 3 more tie"],
+            [],
+        ),
+        ({"y": [1e16], "p": [1e16]}, {}, ["off by 0 on average"], []),
+    ],
+)
+def test_the_answer_holds_under_other_options(data, options, said, unsaid):
+    page = fm.report(pd.DataFrame(data), "y", **{"predicted": "p"} | options).html
+    assert [text for text in (*said, *unsaid) if text in page] == said
+
+
+def test_a_key_is_searched_however_it_is_given():
+    frame = pd.DataFrame({"s": [1, 2] * 40, "y": 10, "p": [11, 15] * 40})
+    assert words(fm.report(frame, "y", "p", frame["s"])) == words(fm.report(frame, "y", "p", "s"))

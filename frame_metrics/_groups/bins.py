@@ -35,6 +35,12 @@ class Edges:
     def term(self, values: Term) -> Term:
         return node(Op.BIN, values, value=self.edges)
 
+    def as_stored_in(self, float_bits: int) -> Edges:
+        """In float32, 0.1 is a little over 0.1, and yet belongs in the bin that ends there."""
+        if float_bits != 32:
+            return self
+        return Edges(tuple(float(np.float32(e)) if abs(e) < 1e38 else e for e in self.edges))
+
     def labels(self, host: Host, bins: Array, like: Column) -> Column:
         return host.intervals([-math.inf, *self.edges, math.inf], bins)
 

@@ -26,6 +26,8 @@ def cut_keys(frame: Frame, rows: Rows, weight: Term = ONE) -> Rows:
         if isinstance(cut, int):
             cut = equal_bins(rows, values, cut, weight)
         labels = partial(cut.labels, rows.host, like=frame.like(key.field))
+        if isinstance(key.spec.cut, Edges):
+            cut = key.spec.cut.as_stored_in(key.field.float_bits)
         rows.computed[key] = ComputedKey(cut.term(values), labels)
     return rows
 

@@ -9,7 +9,7 @@ import numpy as np
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._reporting import words
-from frame_metrics._reporting.study import BEHIND_AVERAGE, BIAS, MAE, PBIAS, WAPE, Study
+from frame_metrics._reporting.study import BEHIND_AVERAGE, BIAS, MAE, SIZE, WAPE, Study
 from frame_metrics._reporting.words import Glossary
 from frame_metrics._scoring.ranking import ranks
 
@@ -24,6 +24,7 @@ _HABITS = {
     "medae": "ignores how large the large misses are",
     "max_error": "sees only the largest miss",
 }
+_MOST_NAMED = 5
 _REWARD_MEDIAN = ("mae", "wape", "mase", "nmae", "medae")
 
 
@@ -40,8 +41,10 @@ def winner(study: Study, glossary: Glossary) -> tuple[str, str]:
     if math.isnan(rank[second]):
         return f"Only {best} can be ranked.", f"Its {name} is {own}; no other model has one."
     if rank[second] == 1:
-        tied = words.listed([words.short(study.names[i]) for i in study.order if rank[i] == 1][:5])
-        return f"{tied} tie for best.", f"Their {name} is {own}."
+        tied = [words.short(study.names[i]) for i in study.order if rank[i] == 1]
+        if len(tied) > _MOST_NAMED:
+            tied[_MOST_NAMED - 1 :] = [f"{len(tied) - _MOST_NAMED + 1} more"]
+        return f"{words.listed(tied)} tie for best.", f"Their {name} is {own}."
     gap = ""
     if metric.direction == "minimize" and 0 <= scores[first] < scores[second] < math.inf:
         gap = f"That is {words.share(1 - scores[first] / scores[second])} less error. "
@@ -114,21 +117,20 @@ def disagreement(study: Study, glossary: Glossary) -> str:
 
 def typical_miss(study: Study) -> tuple[str, str]:
     name = words.short(study.names[study.best])
-    mae, wape, bias, pbias = (study.overall(m.name)[study.best] for m in (MAE, WAPE, BIAS, PBIAS))
+    mae, bias, size = (study.overall(m.name)[study.best] for m in (MAE, BIAS, SIZE))
     if not math.isfinite(mae):
         return f"The typical miss of {name} is {words.number(mae)}.", ""
     per = "" if study.plan.sum_to is None else " on each sum"
-    lead = f"{name} is off by {words.number(mae)}{per} on average."
-    percent, text = study.options.percent, ""
-    if math.isfinite(wape):
-        text = f"That is {words.score(wape, WAPE, percent)} of the average actual. "
+    lead, text, share = f"{name} is off by {words.number(mae)}{per} on average.", "", ""
+    if size > 0:
+        text = f"That is {words.number(100 * mae / size)}% of the actuals' average size. "
+        share = f", or {words.number(100 * abs(bias) / size)}%"
     if study.plan.units is None and study.overall(BEHIND_AVERAGE.name)[study.best] > 0:
-        text += "By squared error, always predicting that average would do better. "
+        text += "By squared error, always predicting their average would do better. "
     if abs(bias) <= 0.02 * mae:
-        return lead, f"{text}Over all the rows, its high and low misses cancel out."
+        return lead, f"{text}Overall, its high and low misses cancel out."
     side = "high" if bias > 0 else "low"
-    total = f", or {words.score(abs(pbias), PBIAS, percent)}" if math.isfinite(pbias) else ""
-    return lead, f"{text}Overall it runs {side}, by {words.number(abs(bias))}{total}."
+    return lead, f"{text}Overall it runs {side}, by {words.number(abs(bias))}{share}."
 
 
 def where_the_error_is(study: Study) -> tuple[str, str]:
@@ -143,12 +145,11 @@ def where_the_error_is(study: Study) -> tuple[str, str]:
     rows = level.columns[study.row_count][study.best]
     shares = study.errors[study.by_error] / total
     size = words.share(rows[worst[0]] / rows.sum())
-    text = f"It holds {words.share(shares[0])} of the error on {size} of the rows."
-    own, usual = (
-        level.columns[WAPE.name][study.best, worst[0]],
-        study.overall(WAPE.name)[study.best],
-    )
-    if own <= usual:
+    whose = "the error in the segments' own sums," if study.sums_span_segments else "the error"
+    text = f"It holds {words.share(shares[0])} of {whose} on {size} of the rows."
+    own = level.columns[WAPE.name][study.best, worst[0]]
+    usual = study.overall(WAPE.name)[study.best]
+    if study.is_of_rows and own < usual:
         own_text, usual_text = (words.score(v, WAPE, study.options.percent) for v in (own, usual))
         text += (
             f" That comes from its size: it is off by {own_text} of its actuals, against "
@@ -163,7 +164,10 @@ def wins(study: Study) -> str:
     is_first = study.contest_at(study.by).columns["rank"] == 1
     firsts = is_first.sum(axis=0)
     alone = np.sum(is_first & (firsts == 1), axis=1)
-    counts = [f"{words.short(study.names[i])} in {alone[i]:,}" for i in study.order[:5]]
+    named, others = study.order[:_MOST_NAMED], study.order[_MOST_NAMED:]
+    counts = [f"{words.short(study.names[i])} in {alone[i]:,}" for i in named]
+    if others:
+        counts.append(f"another model in {alone[others].sum():,}")
     text = (
         f"Of the {len(firsts):,} segments by {words.key_names(study.at(study.by).groups)}, the "
         f"best in {words.title(study.ranking)} is {words.listed(counts)}."
@@ -180,7 +184,7 @@ def calibration(points: Sequence[Mapping[str, Any]]) -> str:
     finite = [point for point in points if math.isfinite(point["predicted"] - point["actual"])]
     if not finite:
         return ""
-    worst = max(finite, key=lambda point: point["n"] * abs(point["predicted"] - point["actual"]))
+    worst = max(finite, key=lambda at: at["weight"] * abs(at["predicted"] - at["actual"]))
     return (
         f"The gap that matters most for {worst['model']} is where it predicts about "
         f"{words.number(worst['predicted'])}, and the actuals average "

@@ -117,7 +117,9 @@ def _or_none(values: Array, is_known: Array) -> list[Any]:
     return [v if known else None for v, known in zip(values.tolist(), is_known, strict=True)]
 
 
-def line(picture: Picture, key: Key, *notes: str, centres: Array | None = None) -> Any:
+def line(
+    picture: Picture, key: Key, top: int | None, *notes: str, centres: Array | None = None
+) -> Any:
     """Along `key`, with a line for each value of any other. `centres` places bins of numbers."""
     groups = picture.level.groups
     x, places = _axis_of(picture, key, centres)
@@ -127,15 +129,14 @@ def line(picture: Picture, key: Key, *notes: str, centres: Array | None = None) 
     colours = colour("model", picture.models)
     if others := tuple(other for other in groups.keys if other is not key):
         lines, of_group = groups.parents(others)
-        largest = np.sort(
-            np.argsort(-of_group.add(picture.level.columns["n"].max(axis=0)))[:_MOST_LINES]
-        )
+        most = top or _MOST_LINES
+        largest = np.sort(np.argsort(-of_group.add(picture.level.columns["n"].max(axis=0)))[:most])
         names = dict(zip(largest, distinct(words.group_labels(lines.take(largest))), strict=True))
         is_shown &= np.isin(of_group.group, largest)
         fields["line"] = [names.get(i) for i in of_group.group]
         colours = colour("line", list(names.values()), plain(words.key_names(lines)))
-        if lines.size > _MOST_LINES:
-            notes += (f"The {_MOST_LINES} largest of {lines.size:,} segments.",)
+        if lines.size > most:
+            notes += (f"The {most} largest of {lines.size:,} segments.",)
     shown = np.flatnonzero(is_shown)
     fields = {name: [values[i] for i in shown] for name, values in fields.items()}
     records = picture.records(shown, segment=picture.labels(shown), **fields)

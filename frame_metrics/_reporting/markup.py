@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 from typing import Any
-from uuid import uuid4
+from zlib import crc32
 
 import vl_convert
 
@@ -52,7 +52,8 @@ def table(
     )
     head = tag("thead", tag("tr", *(tag("th", text) for text in (corner, *headings))))
     widths = (_width(heading, own) for heading, own in zip(headings, cells, strict=True))
-    name, width = f"t{uuid4().hex[:8]}", _width(corner, [], _LABEL) + sum(widths)
+    width = _width(corner, [], _LABEL) + sum(widths)
+    name = f"t{crc32(ascii((headings, width)).encode()):x}"  # Tables that fold alike share it.
     return Markup(
         f'<div class="{name}">{_folding(name, headings, width)}'
         f"<table>{head}<tbody>{''.join(rows)}</table></div>"

@@ -50,9 +50,16 @@ class Page:
         )
 
     def fractions(self) -> frozenset[str]:
-        names = {"skill", "gmean_skill", "cumulative_share"}
+        names = {"skill", "gmean_skill"}
         if not self._study.options.percent:
-            names |= {"row_share", "error_share", "win_rate", "wape", "wape_rest"}
+            names |= {
+                "row_share",
+                "error_share",
+                "cumulative_share",
+                "win_rate",
+                "wape",
+                "wape_rest",
+            }
             ratios = (m.name for m in self._study.options.metrics if m.unit == "ratio")
             names |= {name + end for name in ratios for end in ("", "_low", "_high", "_rest")}
         return frozenset(names)
@@ -72,7 +79,7 @@ class Page:
         )
 
         rows = words.count(study.overall(study.row_count)[study.best])
-        shared = " that the models share" if study.has_rivals else ""
+        shared = " that the ranked models share" if study.has_rivals else ""
         facts = [
             f"Scores are on the {rows} rows{shared}." if shared else f"Scores are on {rows} rows."
         ]
@@ -133,9 +140,11 @@ class Page:
         shown, best = slice(len(top)), np.full(len(top), study.best)
         yield tag("h2", "Where the error is")
         acronyms = self._glossary.introduce([CATALOGUE["mae"], CATALOGUE["wape"]])
+        advice = "Mending the first would remove the most error."
+        if study.sums_span_segments:
+            advice = "Each is scored on its own sums, whose misses can cancel in the overall ones."
         yield note(
-            f"Segments by their share of the absolute error of {self._best}. Mending the first "
-            f"would remove the most error. {acronyms}"
+            f"Segments by their share of the absolute error of {self._best}. {advice} {acronyms}"
         )
         columns: list[tuple[str, Sequence[str]]] = [
             ("share of error", [markup.bar(words.share(s), s / shares[0]) for s in shares[shown]]),
@@ -147,7 +156,7 @@ class Page:
         ]
         yield markup.table(words.key_names(level.groups), segment_labels(level, top), columns)
         if np.isnan(level.columns[WAPE.name][best, top]).any():
-            yield note("WAPE is undefined where every actual is zero.")
+            yield note("WAPE is undefined where no scored row has an actual other than zero.")
         if len(order) > len(top):
             yield note(
                 f"The other {len(order) - len(top):,} segments hold "
@@ -161,7 +170,7 @@ class Page:
             "n": rows,
             "sum_abs_error": study.errors[study.by_error],
             "error_share": factor * shares,
-            "cumulative_share": shares.cumsum(),
+            "cumulative_share": factor * shares.cumsum(),
         }
         plan = replace(study.of_models([study.best], ()), keys=study.segment_keys)
         heading = Heading(plan, [(name, int if name == "n" else float) for name in columns])

@@ -37,7 +37,7 @@ def by_segment(plan: Plan, kind: str, top: int | None) -> Any:
     if kind == "line":
         if not 1 <= len(keys) <= 2:
             raise ValueError("kind='line' needs by to be a key to run along, and at most one more.")
-        return line(plan, picture, (dated or keys)[0])
+        return line(plan, picture, (dated or keys)[0], top)
     if kind == "heatmap":
         if len(keys) != 2:
             raise ValueError("kind='heatmap' needs by to be two keys.")
@@ -45,13 +45,13 @@ def by_segment(plan: Plan, kind: str, top: int | None) -> Any:
     return charts.bars(picture, top)
 
 
-def line(plan: Plan, picture: Picture, key: Key) -> Any:
+def line(plan: Plan, picture: Picture, key: Key, top: int | None = None) -> Any:
     """Past `MOST_POINTS` times, each point is the score of all the rows in a stretch of time."""
     steps, host = picture.level.groups.parents((key,))[0], plan.frame.host
     is_dated = charts.is_dated(steps, key)
     can_pool = key.along is None and (is_dated or host.is_numeric(steps.keys[key]))
     if steps.size <= MOST_POINTS or not can_pool:
-        return charts.line(picture, key)
+        return charts.line(picture, key, top)
     times = microseconds(host.times(steps.keys[key]))
     first, last = np.min(times[np.isfinite(times)]), np.max(times[np.isfinite(times)])
     edges = np.linspace(first, last, MOST_POINTS + 1)
@@ -69,13 +69,14 @@ def line(plan: Plan, picture: Picture, key: Key) -> Any:
     pooled = picture_of(replace(plan, levels=(level,), sum_to=sum_to, units=units))
     if isinstance(cut, Periods):
         return charts.line(
-            pooled, stretch, f"Each point pools the rows of one {_PERIODS[cut.every.unit]}."
+            pooled, stretch, top, f"Each point pools the rows of one {_PERIODS[cut.every.unit]}."
         )
     bins = as_positions(host.numbers(pooled.level.unlabelled[stretch]))
     centres = np.append((edges[:-1] + edges[1:]) / 2, np.nan)[bins]
     return charts.line(
         pooled,
         stretch,
+        top,
         f"Each point pools the rows of one of {MOST_POINTS} stretches.",
         centres=centres,
     )

@@ -10,7 +10,7 @@ from typing import Any
 from frame_metrics._checks import check_installed
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_frame
+from frame_metrics._hosts.opening import open_frame, open_local
 from frame_metrics._scoring.forecasts import point_forecasts
 from frame_metrics._scoring.options import Metrics, Options, find_metrics
 from frame_metrics._scoring.plan import make_plan
@@ -113,7 +113,7 @@ def report(
         zero_tol=zero_tol, missing=missing, percent=percent, totals=totals, sum_to=sum_to,
         average_over=average_over, history=history, ci=ci, cluster=cluster,
     )  # fmt: skip
-    opened = open_frame(frame)
+    opened = open_frame(frame) if among is None else open_local(frame, "among")
     plan = make_plan(opened, options, point_forecasts(opened, predicted), tests=True)
     if plan.is_rolling:
         raise ValueError(

@@ -31,14 +31,14 @@ from frame_metrics._reporting.drawing import (
     plain,
 )
 from frame_metrics._scoring.options import Options
-from frame_metrics._typing import Array
+from frame_metrics._typing import Array, Missing
 
 _CALIBRATION_BINS = 10
 # Means that differ by this factor are drawn on logarithmic axes.
 _WIDE_RANGE = 100
 _GRID_BINS = 30
 _SIZE_BINS = 8
-_MEANS = CATALOGUE["mean_predicted"], CATALOGUE["mean_actual"]
+_OF_POINTS = CATALOGUE["sum_weight"], CATALOGUE["mean_predicted"], CATALOGUE["mean_actual"]
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,17 @@ class RowCharts:
 
     @np.errstate(all="ignore")
     def _by_bins(
-        self, model: Model, bins: Sequence[Term], metrics: tuple[Metric, ...]
+        self,
+        model: Model,
+        bins: Sequence[Term],
+        metrics: tuple[Metric, ...],
+        missing: Missing = "omit",
     ) -> list[list[float]]:
         """For each combination of bins that has scored rows: its numbers, n and the scores."""
         keys = tuple(Key(i) for i in range(len(bins)))
         for key, term in zip(keys, bins, strict=True):
             self.rows.computed[key] = ComputedKey(term, np.asarray)
-        line = bind_line(model, metrics, self.options.rules._replace(missing="omit"))
+        line = bind_line(model, metrics, self.options.rules._replace(missing=missing))
         [cells] = measure(self.rows, [keys], line.terms())
         for key in keys:
             del self.rows.computed[key]
@@ -73,8 +77,10 @@ class RowCharts:
         for name, model in self.models.items():
             predicted = _where_scored(model, model.predicted[0])
             bins = equal_bins(self.rows, predicted, _CALIBRATION_BINS, model.weight).term(predicted)
-            for _, n, x, y in self._by_bins(model, [bins], _MEANS):
-                records.append({"model": name, "n": n, "predicted": x, "actual": y})
+            for _, n, weight, x, y in self._by_bins(model, [bins], _OF_POINTS):
+                records.append(
+                    {"model": name, "n": n, "weight": weight, "predicted": x, "actual": y}
+                )
         return records
 
     def calibration(self) -> Any:
@@ -148,7 +154,9 @@ class RowCharts:
         ]
         ends = [end for end in overall_quantiles(self.rows, quantiles) if math.isfinite(end)]
         low, high = min(ends, default=0), max(ends, default=1)
-        if high - low < _GRID_BINS:
+        if high == low and abs(low) > 1e12:  # Such floats have no room for halves.
+            return np.array([low - abs(low) / 10, low + abs(low) / 10])
+        if high - low < _GRID_BINS and abs(low) <= 1e12:
             whole = stat.count(apply(Op.FLOOR, model.actual) == model.actual, model.scored)
             cells = self.rows.reduce((), [whole, stat.ROWS])
             if high == low or cells[whole][0] > 0.3 * cells[stat.ROWS][0]:
@@ -161,10 +169,11 @@ class RowCharts:
         edges = (0.0, *equal_bins(self.rows, where(size > 0, size, NAN), _SIZE_BINS, ONE).edges)
         names = [*(f"≤ {edge:,.12g}" if edge else "0" for edge in edges), f"> {edges[-1]:,.12g}"]
         metrics = tuple(dict.fromkeys([metric, CATALOGUE["mape"]]))
+        bands = Edges(edges).term(size)
         found = [
             (int(band), {"size": names[int(band)], "model": name, "n": n}, scores)
             for name, model in self.models.items()
-            for band, n, *scores in self._by_bins(model, [Edges(edges).term(size)], metrics)
+            for band, n, *scores in self._by_bins(model, [bands], metrics, self.options.missing)
         ]
         scale = alt.Scale(domain=[names[band] for band in sorted({band for band, _, _ in found})])
         panels = []

@@ -23,17 +23,18 @@ from frame_metrics._scoring.scores import Heading, LevelScores, Scores, counts_o
 from frame_metrics._typing import Array
 
 # What the page's sentences need, whichever metrics it shows. No metric's name starts with a space.
-MAE, WAPE, BIAS, PBIAS, ERROR = (
+MAE, WAPE, BIAS, ERROR = (
     replace(CATALOGUE[name], name=f" {name}", direction="none")
-    for name in ("mae", "wape", "bias", "pbias", "sum_abs_error")
+    for name in ("mae", "wape", "bias", "sum_abs_error")
 )
+SIZE = Metric(" actual", lambda y, p: mean(abs(y)), direction="none")
 # Above 0 where R² is clearly below 0. Unlike R² it takes one pass, with a margin for rounding.
 BEHIND_AVERAGE = Metric(
     " behind",
     lambda y, p: 0.99 * mean((p - y) ** 2) - ((1 + 1e-9) * mean(y**2) - mean(y) ** 2),
     direction="none",
 )
-HELPERS = MAE, WAPE, BIAS, PBIAS, ERROR, BEHIND_AVERAGE
+HELPERS = MAE, WAPE, BIAS, ERROR, SIZE, BEHIND_AVERAGE
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class Study:
 
     @cached_property
     def errors(self) -> Array:
-        """The best model's absolute error in each segment, 0 where it has no scored row."""
+        """The best model's absolute error in each segment, 0 where it has no row that counts."""
         scores = self.at(self.segment_keys)
         if self.plan.units is not None:  # A mean over units is no part of a whole.
             weights = None if self.plan.sum_to is not None else self.options.weights
@@ -137,7 +138,8 @@ class Study:
             [scored] = self._score(plan, self.models).values()
             scores = scored.scores
         errors = scores.columns[ERROR.name][self.best]
-        return np.where(np.isnan(errors), 0, errors)
+        is_defined = not np.isnan(self.overall(MAE.name)[self.best])
+        return np.where(np.isnan(errors) & is_defined, 0, errors)
 
     @cached_property
     def by_error(self) -> Array:
@@ -148,6 +150,16 @@ class Study:
     def row_count(self) -> str:
         """The name of the column that counts the frame's own scored rows."""
         return "n" if self.plan.sum_to is None else "n_rows"
+
+    @property
+    def is_of_rows(self) -> bool:
+        """Whether the scores are taken over the frame's own rows, and not sums or units."""
+        return self.plan.sum_to is None and self.plan.units is None
+
+    @property
+    def sums_span_segments(self) -> bool:
+        """If so, the segments' misses can cancel, and do not add up to the overall error."""
+        return self.plan.sum_to is not None and not set(self.segment_keys) <= set(self.plan.sum_to)
 
     def of_models(self, positions: Sequence[int], metrics: tuple[Metric, ...]) -> Plan:
         """A plan for a further look at some of the models, on the same rows."""

@@ -13,8 +13,8 @@ from frame_metrics._checks import is_label
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._groups.bins import Bins
-from frame_metrics._groups.keys import as_list
-from frame_metrics._hosts.frame import LocalFrame
+from frame_metrics._groups.keys import Key, as_list
+from frame_metrics._hosts.frame import Frame, LocalFrame
 from frame_metrics._reporting import answer, markup, words
 from frame_metrics._reporting.figures import score_cell
 from frame_metrics._reporting.markup import note, tag
@@ -37,7 +37,7 @@ def unusual_segments(
     frame, is_tested = study.plan.frame, study.plan.cluster is not None
     bins: int | None = _BINS
     if among is None:  # Keys name things, so numeric ones are not binned.
-        specs = (key.spec for key in study.by)
+        specs = (key.name if _is_column(frame, key) else key.spec for key in study.by)
         among = [s for s in specs if is_label(s.column if isinstance(s, Bins) else s)]
         bins = None
         if len(study.by) == 1 and study.plan.cluster == study.by:
@@ -84,8 +84,17 @@ def unusual_segments(
         yield note(f"{records[0]['n_left_out']:,} more findings are not listed.")
 
 
+def _is_column(frame: Frame, key: Key) -> bool:
+    """Whether it is one of the frame's own columns, however it was given."""
+    if isinstance(key.spec, Bins) or frame.labels.count(key.name) != 1:
+        return False
+    return frame.field("by", key.name) is key.field
+
+
 def _introduction(study: Study, metric: str, is_tested: bool) -> str:
     contrast = "The list above favours large segments. " if study.by else ""
+    if not study.is_of_rows:
+        contrast += "This one scores single rows, so its figures differ from the others. "
     text = (
         f"{contrast}Here are the segments of {_FEWEST_ROWS} rows or more where the {metric} of "
         f"{words.short(study.names[study.best])} is higher than in the other rows"

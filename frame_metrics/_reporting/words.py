@@ -74,7 +74,7 @@ def number(value: float) -> str:
     if value and not 1e-4 <= abs(value) < 1e12:
         return f"{value:.2e}"
     places = max(2 - math.floor(math.log10(abs(value))), 0) if value else 0
-    return f"{value:,.{places}f}"
+    return f"{value:z,.{places}f}"
 
 
 def score(value: float, metric: Metric, percent: bool) -> str:

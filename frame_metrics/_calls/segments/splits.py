@@ -81,6 +81,8 @@ def _cut(
 ) -> Cut | None:
     if isinstance(searched.key.spec, Bins):
         given: Cut | int = searched.key.spec.cut
+        if isinstance(given, Edges) and searched.key.field is not None:
+            return given.as_stored_in(searched.key.field.float_bits)
         return equal_bins(rows, values, given, weight) if isinstance(given, int) else given
     if bins is None:
         return None
