@@ -19,7 +19,7 @@ EXTRAS = {
     "report": {"scipy": "1.13", "altair": "6", "vl-convert-python": "1.9", "xlsxwriter": "3.2"},
     "fast": {"llvmlite": "0.45"},
     "duckdb": {"duckdb": "2", "pyarrow": "18"},
-    "dask": {"dask": "2026.1", "pyarrow": "18"},
+    "dask": {"dask": "2026.1.1", "pyarrow": "18"},
     "spark": {"pyspark": "4", "pyarrow": "18"},
 }
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -60,7 +61,9 @@ def spark(tmp_path_factory):
         )
     else:
         builder = builder.master("local[2]")
-    session = builder.getOrCreate()
+    with warnings.catch_warnings():  # Connect sets the server's own options a second time.
+        warnings.filterwarnings("ignore", "Failed to set spark")
+        session = builder.getOrCreate()
     yield session
     session.stop()
 

@@ -56,7 +56,7 @@ def test_equal_values_stay_together(backend):
 )
 def test_calendar_periods(backend, every, frequency):
     times = pd.Series(pd.date_range("1969-11-20", periods=200, freq="29h")).astype("M8[us]")
-    data = {"t": [*times.dt.to_pydatetime(), None], "y": [0] * 201, "p": range(201)}
+    data = {"t": [*pd.DatetimeIndex(times).to_pydatetime(), None], "y": [0] * 201, "p": range(201)}
     expected = pd.Series(range(200)).groupby(times.dt.to_period(frequency).dt.start_time).mean()
     table = backend.eval(data, by=fm.bins("t", every))
     assert table["t"] == [*expected.index, None]

@@ -160,6 +160,8 @@ def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
     pa = pytest.importorskip("pyarrow")
     from frame_metrics._groups.memory_layout import arrow_chunks
 
+    if as_views:
+        pytest.importorskip("pyarrow", "19", reason="Older ones build no views from buffers")
     for length in range(101):
         plain = pa.array(
             [None, "x" * length, "x" * length], pa.string_view() if as_views else pa.string()

@@ -228,7 +228,9 @@ def test_duckdbs_own_types_as_keys(duckdb, key, labels):
 
 
 def test_a_spark_frame_stays_cached(spark):
-    frame = spark.range(100).selectExpr("id % 2 AS k", "id AS y", "rand() AS p").persist()
+    from pyspark.sql.functions import rand
+
+    frame = spark.range(100).selectExpr("id % 2 AS k", "id AS y").withColumn("p", rand()).persist()
     try:
         first, second = (
             fm.regr_eval(frame, "y", "p", "k", metrics=["r2", "medae"]) for _ in range(2)
@@ -282,6 +284,7 @@ def test_an_empty_frame_takes_a_second_pass(backend):
     check(backend.eval(empty, metrics=["r2", "medae"]), r2=None, medae=None)
 
 
+@pytest.mark.filterwarnings("ignore:Resampling with a PeriodIndex")  # In pandas 2.
 def test_a_grouper_on_periods():
     frame = pd.DataFrame(
         {"y": 0, "p": [1, 3, 5, 7]}, pd.period_range("2024-02", periods=4, freq="M", name="t")

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from backends import CLIPPED, PANDAS, as_lists, check, close
+from backends import CLIPPED, PANDAS, Backend, as_lists, check, close
 
 import frame_metrics as fm
 from frame_metrics import _checks
@@ -425,3 +425,10 @@ def test_the_answer_holds_under_other_options(data, options, said, unsaid):
 def test_a_key_is_searched_however_it_is_given():
     frame = pd.DataFrame({"s": [1, 2] * 40, "y": 10, "p": [11, 15] * 40})
     assert words(fm.report(frame, "y", "p", frame["s"])) == words(fm.report(frame, "y", "p", "s"))
+
+
+def test_a_dask_key_of_objects_is_no_date_unless_it_holds_them(dask):
+    frame = pd.DataFrame({"k": pd.Series(["a", "b"] * 4, dtype=object), "y": 1, "p": 2})
+    frame["day"] = [dt.date(2024, 1, 1 + i // 4) for i in range(8)]
+    report = fm.report(Backend("dask").frame(frame), "y", "p", ["k", "day"])
+    assert list(report.tables["change"]["k"]) == ["a", "b"]

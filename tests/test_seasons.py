@@ -41,7 +41,7 @@ YEARLY = {1: 1, "1y": 1, "12mo": 1, "365d": 1}
 WEEKLY = {52: 52, "1w": 1, "7d": 1, "52w": 52, "1y": 52, "1q": 13, "1mo": 4}
 HALF_MONTHLY = {2: 2, "1mo": 2, "1y": 24, "2w": 1}
 FREQUENCIES = {
-    **dict.fromkeys(["MS", "ME", "BMS", "BME", "WOM-1MON", "LWOM-FRI"], MONTHLY),
+    **dict.fromkeys(["MS", "ME", "BMS", "BME", "WOM-1MON", "WOM-4FRI"], MONTHLY),
     **dict.fromkeys(["QS", "QE", "BQS", "BQE", "QS-FEB"], QUARTERLY),
     **dict.fromkeys(["YS", "YE", "BYS", "BYE"], YEARLY),
     **dict.fromkeys(["W", "W-MON"], WEEKLY),

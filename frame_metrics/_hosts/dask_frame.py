@@ -57,6 +57,12 @@ class DaskFrame(Frame):
             return "dates"
         return self._schema.time_kind(argument, field)
 
+    def holds_dates(self, field: Field) -> bool:
+        if not types.is_object_dtype(field.source.dtype):
+            return super().holds_dates(field)
+        first = PandasFrame(self._frame.partitions[0].compute())
+        return first.holds_dates(first.field("", field.name))
+
     def like(self, field: Field) -> Column:
         return field.source
 

@@ -26,7 +26,7 @@ def as_json(host: Host, label: Column) -> Any:
     # polars' own Python values stop at microseconds.
     ticks = int(values.view(np.int64)[0])
     if values.dtype.kind == "M":
-        return str(pd.Timestamp(ticks, tz=value.tzinfo))
+        return str(pd.Timestamp(ticks, tz=getattr(value, "tzinfo", None)))
     microseconds, nanoseconds = divmod(ticks, 1000)
     text = str(dt.timedelta(microseconds=microseconds))
     return f"{text}{'' if '.' in text else '.000000'}{nanoseconds:03}" if nanoseconds else text
@@ -35,8 +35,8 @@ def as_json(host: Host, label: Column) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         return int(value)  # pandas makes floats of integers that have a gap.
-    if isinstance(value, dt.timedelta):
-        return dt.timedelta.__str__(value)
+    if isinstance(value, pd.Timedelta):
+        value = value.to_pytimedelta()
     is_finite = not isinstance(value, float) or math.isfinite(value)
     return value if isinstance(value, str | int | float | None) and is_finite else str(value)
 

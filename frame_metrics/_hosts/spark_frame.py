@@ -70,11 +70,15 @@ class SparkFrame(SqlFrame):
         # Spark has no column of nulls alone, nor Arrow's wide text.
         plain = [c.cast(pa.string()) if c.type in _AS_TEXT else c for c in table.columns]
         lookup = self._session.createDataFrame(pa.table(plain, table.column_names))
-        casts = (
-            functions.col(name).cast("double" if position is None else self._types[position])
-            for name, position in zip(table.column_names, types, strict=True)
-        )
+        casts = map(self._as_type_of, table.column_names, types)
         return rows.join(lookup.select(*casts).hint("broadcast"), functions.expr(on), "left")
+
+    def _as_type_of(self, name: str, position: int | None) -> Any:
+        if position is None:
+            return functions.col(name).cast("double")
+        if self.is_collated(position):  # In Spark 4.0, a cast keeps the old collation.
+            return functions.collate(name, self._types[position].collation).alias(name)
+        return functions.col(name).cast(self._types[position])
 
     def fetch(self, rows: Any) -> pa.Table:
         """Refuses more groups than the driver has room for, which would end the session."""

@@ -161,6 +161,9 @@ class SqlFrame(Frame):
     def in_pandas(self, name: object, labels: Any) -> Column:
         if str(labels.type) == "extension<arrow.bool8>":  # Under DuckDB's lossless conversion.
             labels = labels.cast(pa.int8()).cast(pa.bool_())
+        if pa.types.is_dictionary(labels.type):  # Older pyarrow refuses an ENUM's unsigned codes.
+            signed = pa.dictionary(pa.int32(), labels.type.value_type, labels.type.ordered)
+            labels = labels.cast(signed)
         if pa.types.is_interval(labels.type):
             labels = _as_durations(labels.combine_chunks())
         try:
