@@ -190,7 +190,7 @@ def chunks(column: Column) -> list[Chunk] | None:
     elif isinstance(column, _MASKED):
         # pandas has no public way to a nullable array's values that does not copy them.
         masked: Any = column
-        chunk = array_chunk(masked._data, masked._mask)
+        chunk = array_chunk(masked._data, masked._mask if masked._mask.any() else None)
     else:
         return None
     return None if chunk is None else [chunk]
