@@ -340,11 +340,15 @@ def test_calls_leave_nothing_behind_in_a_history():
             weekly = pd.Grouper(key="day", freq="W")
             fm.regr_eval(frame[-14:], "y", "p", sum_to=weekly, metrics="mase", history=history)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        # Arrays alone, as the threads of other tests' engines allocate too.
+        traces = tracemalloc.take_snapshot().traces
+        return sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
 
     tracemalloc.start()
     try:
-        assert -memory_after(2) + memory_after(5) < 50_000
+        before = memory_after(2)
+        assert before > 0
+        assert memory_after(5) - before < 5_000
     finally:
         tracemalloc.stop()
 
