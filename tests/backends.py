@@ -39,9 +39,9 @@ class Backend:
         if self.name == "duckdb":
             return self.engine.from_arrow(table.to_arrow())
         if self.name == "spark":
-            arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
             if not table.height:  # Connect reads no types from an empty table.
                 return self.frame(table.clear(1).to_dict()).limit(0)
+            arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
             return self.engine.createDataFrame(arrow).repartition(3)
         # With a step of its own, a LazyFrame runs as a query and not in memory.
         return table.lazy().head(table.height + 1) if self.name == "lazy" else table

@@ -340,7 +340,7 @@ def test_calls_leave_nothing_behind_in_a_history():
             weekly = pd.Grouper(key="day", freq="W")
             fm.regr_eval(frame[-14:], "y", "p", sum_to=weekly, metrics="mase", history=history)
         gc.collect()
-        # Arrays alone, as the threads of other tests' engines allocate too.
+        # Arrays alone, as the bounded caches of formulas still fill with each call.
         traces = tracemalloc.take_snapshot().traces
         return sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
 

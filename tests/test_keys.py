@@ -208,7 +208,6 @@ def test_equal_arrow_keys_are_one_group(loop):
 
 @needs_arrow
 def test_arrow_views_are_keys_and_lists_are_refused(loop):
-
     def scored(keys):
         frame = pd.DataFrame({"k": pd.arrays.ArrowExtensionArray(keys), "y": 0, "p": [1, 3, 5]})
         return as_lists(fm.regr_eval(frame, "y", "p", "k"))

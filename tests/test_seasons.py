@@ -42,6 +42,7 @@ WEEKLY = {52: 52, "1w": 1, "7d": 1, "52w": 52, "1y": 52, "1q": 13, "1mo": 4}
 HALF_MONTHLY = {2: 2, "1mo": 2, "1y": 24, "2w": 1}
 FREQUENCIES = {
     **dict.fromkeys(["MS", "ME", "BMS", "BME", "WOM-1MON", "WOM-4FRI"], MONTHLY),
+    pd.offsets.LastWeekOfMonth(weekday=4): MONTHLY,
     **dict.fromkeys(["QS", "QE", "BQS", "BQE", "QS-FEB"], QUARTERLY),
     **dict.fromkeys(["YS", "YE", "BYS", "BYE"], YEARLY),
     **dict.fromkeys(["W", "W-MON"], WEEKLY),
@@ -60,7 +61,9 @@ FREQUENCIES = {
     [(f, season, rows) for f, seasons in FREQUENCIES.items() for season, rows in seasons.items()],
 )
 def test_every_frequency(frequency, season, rows):
-    times = pd.date_range("2019-01-01", periods=40 if "Y" in frequency else 400, freq=frequency)
+    times = pd.date_range(
+        "2019-01-01", periods=40 if "Y" in str(frequency) else 400, freq=frequency
+    )
     values = np.random.default_rng(0).normal(size=len(times)).cumsum()
     assert following_advice(times, values, season) == close(by_rows(values, rows))
 

@@ -110,11 +110,7 @@ class Store:
 
     def slots_with_rows(self, query: Query) -> Array:
         if query.keys not in self.used_slots:
-            grouping = self.grouping(query)
-            seen = np.zeros(grouping.size, bool)
-            for block in blocks(self.size):
-                seen[grouping.row_slots(block)] = True
-            self.used_slots[query.keys] = np.flatnonzero(seen)
+            self.used_slots[query.keys] = np.flatnonzero(self.grouping(query).has_rows())
         return self.used_slots[query.keys]
 
 

@@ -10,7 +10,7 @@ from itertools import repeat
 import numpy as np
 
 from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Typed, distinct
+from frame_metrics._groups.columns import Typed, sorted_distinct
 from frame_metrics._typing import Array
 
 _PLAIN_KINDS = {"numbers", "text", "objects"}
@@ -34,7 +34,7 @@ class ValueIndex:
         if key.values.dtype.kind == "O":
             self._distinct = np.fromiter(dict.fromkeys(key.values), object)
         else:
-            self._distinct = distinct(key.values)
+            self._distinct = sorted_distinct(key.values)
         self.size = len(self._distinct) + 1
 
     def find(self, key: Typed) -> Array:

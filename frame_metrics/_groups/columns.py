@@ -110,8 +110,8 @@ def microseconds(times: Array) -> Array:
     return floats
 
 
-def distinct(values: Array) -> Array:
-    """Sorted. From NumPy 2.3, `unique` hashes, which on many integers takes ten times as long."""
+def sorted_distinct(values: Array) -> Array:
+    """From NumPy 2.3, `unique` hashes, which on many integers takes ten times as long."""
     ordered = np.sort(values)
     is_new = np.ones(len(ordered), bool)
     is_new[1:] = ordered[1:] != ordered[:-1]

@@ -64,6 +64,16 @@ class Grouping:
         slots, starts = self.runs_in(block)
         return slots.repeat(np.diff(starts, append=block.stop - block.start))
 
+    def has_rows(self) -> Array:
+        """A flag for each slot."""
+        seen = np.zeros(self.size, bool)
+
+        def mark(block: slice) -> None:
+            seen[self.row_slots(block)] = True
+
+        on_blocks(self.rows, mark)
+        return seen
+
     def by_row(self) -> Grouping:
         if self.starts is None:
             return self
@@ -162,12 +172,7 @@ def _recode(grouping: Grouping) -> Codes:
 
 
 def _without_idle_slots(grouping: Grouping) -> tuple[Codes, ...]:
-    seen = np.zeros(grouping.size, bool)
-
-    def mark(block: slice) -> None:
-        seen[grouping.slots(block)] = True
-
-    on_blocks(grouping.rows, mark)
+    seen = grouping.has_rows()
     if np.count_nonzero(seen) * 2 > grouping.size:
         return grouping.digits
     kept = np.flatnonzero(seen)

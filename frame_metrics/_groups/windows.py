@@ -16,7 +16,7 @@ from frame_metrics._formulas.statistics import Count, Moment, Parts
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import Bins
 from frame_metrics._groups.cells import Cells, merge_statistics
-from frame_metrics._groups.columns import Host, distinct, microseconds, ranges
+from frame_metrics._groups.columns import Host, microseconds, ranges, sorted_distinct
 from frame_metrics._groups.durations import Duration, calendar_code, read_duration, whole_months
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._groups.threads import at_once
@@ -153,7 +153,7 @@ def _windows_of_parts(place: Array, group: Array, time: Array, first: Array) -> 
     until = first.searchsorted(time, "right")
     has_next = np.flatnonzero(np.diff(place - time) == 0)
     until[has_next] = np.minimum(until[has_next], time[has_next + 1])
-    ends = distinct(group * size + time)
+    ends = sorted_distinct(group * size + time)
     start, stop = (ends.searchsorted(group * size + t) for t in (time, until))
     return np.arange(len(place)).repeat(stop - start), ends[ranges(start, stop - start)] % size
 

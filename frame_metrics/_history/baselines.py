@@ -7,7 +7,7 @@ import numpy as np
 
 from frame_metrics._formulas.ops import history_mean, naive_mae, naive_mse
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.columns import distinct, ranges
+from frame_metrics._groups.columns import ranges, sorted_distinct
 from frame_metrics._groups.durations import Duration
 from frame_metrics._history.seasons import apply_holes, pair
 from frame_metrics._history.timeline import Timeline
@@ -34,7 +34,7 @@ class Baselines:
     def at(self, term: Term, series: Array, ends: Array) -> Array:
         """The term for each of these series up to its end position; NaN if it is unusable."""
         starts = self.timeline.starts
-        edges = distinct(np.append(starts, ends))
+        edges = sorted_distinct(np.append(starts, ends))
         asked, known = self._last
         if asked != edges.tobytes():
             self._last = _, known = edges.tobytes(), {}

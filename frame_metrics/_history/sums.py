@@ -39,7 +39,8 @@ def read_periods(training: Training, spec: KeySpec) -> Periods:
     """The training frame's times, grouped as the scored frame's are."""
     frame = training.open()
     [key] = frame.keys("History, summed as sum_to asks", [spec])
-    time = frame.time("History time", frame.field("History time", training.time), "local")
+    field = frame.field("History time", training.time)
+    time = frame.time("History time", field, "local")
     rows = cut_keys(frame, frame.load())
     assert rows.store is not None
     grouping = rows.grouping((key,)).by_row()
@@ -48,8 +49,7 @@ def read_periods(training: Training, spec: KeySpec) -> Periods:
     used = rows.store.slots_with_rows(rows.query((key,)))
     ranks = np.zeros(grouping.size, np.min_scalar_type(len(used)))
     ranks[used] = np.arange(len(used))
-    are_dates = frame.holds_dates(frame.field("History time", training.time))
-    is_partial = _partial(-cells[earliest], cells[latest], are_dates)
+    is_partial = _partial(-cells[earliest], cells[latest], frame.holds_dates(field))
     return Periods(ranks[grouping.slots()], rows.labels(key, cells.keys[key]), is_partial)
 
 

@@ -60,7 +60,8 @@ class DaskFrame(Frame):
     def holds_dates(self, field: Field) -> bool:
         if not types.is_object_dtype(field.source.dtype):
             return super().holds_dates(field)
-        first = PandasFrame(self._frame.partitions[0].compute())
+        needed = [label for label in self._frame.columns if label == field.name]
+        first = PandasFrame(self._frame[needed].partitions[0].compute())
         return first.holds_dates(first.field("", field.name))
 
     def like(self, field: Field) -> Column:

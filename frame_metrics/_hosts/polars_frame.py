@@ -236,15 +236,16 @@ def _collect(frame: pl.DataFrame | pl.LazyFrame, fields: list[Field]) -> dict[Fi
     columns = [field.source.expression().alias(f"f{i}") for i, field in enumerate(fields)]
     try:
         selected = _on_every_row(frame, columns)
-        # In memory the extra column costs nothing, and makes polars check the others' lengths.
-        collected = (
-            selected if isinstance(frame, pl.DataFrame) else selected.drop("first")
-        ).collect()
+        if isinstance(frame, pl.DataFrame):
+            # In memory the extra column costs nothing, and makes polars check the others' lengths.
+            collected = selected.collect().drop("first")
+        else:
+            collected = selected.drop("first").collect()
     except pl.exceptions.ShapeError as error:
         names = " or ".join(repr(f.name) for f in fields if isinstance(f.source.given, pl.Expr))
         fix = "Filter the frame, and not the expression."
         raise messages.aggregates("frame", f"for {names}", fix) from error
-    return {field: column.alias("") for field, column in zip(fields, collected, strict=False)}
+    return {field: column.alias("") for field, column in zip(fields, collected, strict=True)}
 
 
 def _as_float(values: Values) -> pl.Expr:

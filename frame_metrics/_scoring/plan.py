@@ -98,15 +98,15 @@ def make_plan(
     levels = _levels(frame, by, options)
     sum_to = _keys(frame, "sum_to", options.sum_to)
     units = _keys(frame, "average_over", options.average_over)
+    clusters = () if options.cluster is False else _keys(frame, "cluster", options.cluster)
     in_every_sum = None
     if sum_to is not None:
-        clusters = None if options.cluster is False else _keys(frame, "cluster", options.cluster)
         sum_to = _with_bins_of(sum_to, union(units or (), clusters or ()))
         in_every_sum = union(
             sum_to, within, tuple(k for k in by if all(k in keys for keys in levels))
         )
         _check_in_sums("average_over", units or (), in_every_sum)
-    cluster = _cluster(frame, options, units, in_every_sum, tests)
+    cluster = _cluster(frame, options, clusters, units, in_every_sum, tests)
     history = None
     if options.history is not None and (terms := options.history_terms):
         training = options.history._training
@@ -156,9 +156,13 @@ def _levels(frame: Frame, by: Keys, options: Options) -> tuple[Keys, ...]:
 
 
 def _cluster(
-    frame: Frame, options: Options, units: Keys | None, in_every_sum: Keys | None, tests: bool
+    frame: Frame,
+    options: Options,
+    given: Keys | None,
+    units: Keys | None,
+    in_every_sum: Keys | None,
+    tests: bool,
 ) -> Keys | None:
-    given = () if options.cluster is False else _keys(frame, "cluster", options.cluster)
     if options.ci is None and not tests:
         return None
     if given is not None:

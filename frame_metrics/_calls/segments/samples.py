@@ -46,22 +46,17 @@ class Samples(NamedTuple):
 
     def p_value(self, other: "Samples") -> Array:
         """Of scoring this much worse than the other rows."""
-        # Multiplied by the mass, which is 0 for WAPE where nothing was sold.
-        excess = self.sign * (self.total - self.mass * other.total / other.mass)
-        spread = np.sqrt(self.variance * self.n + self.mass**2 * other.squared_error())
-        t = np.where(self.mass < 0, -excess, excess) / spread
-        return np.where(other.n > 0, self._tail(t), np.nan)
+        p_value = self.p_value_beyond(other.total / other.mass, other.squared_error())
+        return np.where(other.n > 0, p_value, np.nan)
 
-    def p_value_beyond(self, level: float) -> Array:
-        """Of lying this far on the worse side of a fixed level."""
-        excess = self.sign * (self.total - self.mass * level)
-        return self._tail(
-            np.where(self.mass < 0, -excess, excess) / np.sqrt(self.variance * self.n)
-        )
-
-    def _tail(self, t: Array) -> Array:
+    def p_value_beyond(self, level: Array | float, squared_error: Array | float = 0) -> Array:
+        """Of lying this far on the worse side of a level, which may have an error of its own."""
         from scipy.special import stdtr
 
+        # Multiplied by the mass, which is 0 for WAPE where nothing was sold.
+        excess = self.sign * (self.total - self.mass * level)
+        spread = np.sqrt(self.variance * self.n + self.mass**2 * squared_error)
+        t = np.where(self.mass < 0, -excess, excess) / spread
         return np.where(self.units >= FEWEST_UNITS, stdtr(self.units - 1, -t), np.nan)
 
 

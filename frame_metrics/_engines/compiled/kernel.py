@@ -95,7 +95,7 @@ def kernel_for(shape: Shape) -> Kernel:
             if digit.has_table:
                 own = b.read(I64, table, own, 8)
             slot = own if slot is None else b.add(b.mul(slot, size), own)
-        return totals if slot is None else b.address(totals, slot, 8 * len(updates))
+        return b.address(totals, slot, 8 * len(updates))
 
     def fetch_ahead(row: Any) -> None:
         near, far = (
