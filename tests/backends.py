@@ -2,6 +2,10 @@
 
 import logging
 import math
+import os
+import subprocess
+import sys
+import textwrap
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from numbers import Real
@@ -119,3 +123,14 @@ def must_use(engine):
 def compiled(**values):
     pytest.importorskip("llvmlite")
     return thresholds(compiled_rows=0, **values)
+
+
+def in_child(code, seconds=90, **environment):
+    """Runs code in a new interpreter, which cannot hang the tests, and returns what it prints."""
+    imports = "import numpy as np, pandas as pd, frame_metrics as fm\n"
+    done = subprocess.run(
+        [sys.executable, "-c", imports + textwrap.dedent(code)],
+        env=os.environ | environment, timeout=seconds, capture_output=True, text=True,
+    )  # fmt: skip
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

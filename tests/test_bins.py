@@ -37,7 +37,7 @@ def test_a_number_of_bins_shares_the_weight_evenly(backend, weights, count):
     data = {"x": x, "y": np.zeros(len(x)), "p": rng.random(len(x)), "w": 1 + 3 * (x > 1)}
     options = {"by": fm.bins("x", count), "weights": weights, "metrics": ["mae", "sum_weight"]}
     table, w = backend.eval(data, **options), data["w"] if weights else np.ones(len(x))
-    np.testing.assert_allclose(table["sum_weight"], w.sum() / count, rtol=0.13)
+    np.testing.assert_allclose(table["sum_weight"], w.sum() / count, rtol=0.02)
     ranges = PANDAS.eval(data, **options)["x"]
     inside = [(x > own.left) & (x <= own.right) for own in ranges]
     check(table, mae=[np.average(data["p"][rows], weights=w[rows]) for rows in inside])
@@ -174,3 +174,14 @@ def test_quantiles_of_many_rows_are_exact_at_any_scale(centre, spread):
 def test_a_float32_at_an_edge_is_in_the_bin_that_ends_there(backend):
     data = {"f": np.float32([0.1, 0.15, 0.2, 0.3]), "y": [1] * 4, "p": [2] * 4}
     assert backend.eval(data, by=fm.bins("f", [0.1, 0.2, 0.3]))["n"] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("x", "count"),
+    [(np.arange(1, 13).repeat(10), 4), (np.arange(100) / 100, 10)],
+    ids=["ties", "cents"],
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_shortening_an_edge_moves_no_row(backend, x, count, dtype):
+    table = backend.eval({"x": x.astype(dtype), "y": x, "p": x}, by=fm.bins("x", count))
+    assert table["n"] == [len(x) // count] * count

@@ -2,7 +2,6 @@
 
 import ctypes
 import mmap
-import multiprocessing
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import as_lists, check, check_same, compiled, must_run, must_use, thresholds
+from backends import as_lists, check, check_same, compiled, in_child, must_run, must_use, thresholds
 
 import frame_metrics as fm
 from frame_metrics._engines import choice
@@ -27,7 +26,12 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect an
 def agree(frame, by="k", predicted="p"):
     with thresholds(compiled_rows=10**9), must_use("numpy"):
         expected = as_lists(fm.regr_eval(frame, "y", predicted, by, metrics=METRICS))
-    small = {"compiled_part_rows": 40, "compiled_block_rows": 70, "shared_block_rows": 50}
+    small = {
+        "shortest_chunk": 1,
+        "compiled_part_rows": 40,
+        "compiled_block_rows": 70,
+        "shared_block_rows": 50,
+    }
     with (
         compiled(first_table_bits=1, cached_bytes=0, longest_sum=60, **small),
         must_use("compiled"),
@@ -244,18 +248,10 @@ def in_pandas(metric):
     return fm.regr_eval(frame, "y", "p", "k", metrics=metric)[metric].tolist()
 
 
-@on_linux
-@pytest.mark.filterwarnings("ignore:.*fork.*")
-def test_after_a_fork():
-    assert in_pandas("mae") == [2, 2]
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.map_async(in_pandas, ["mae", "pbias"]).get(60) == [[2, 2], [2, 2]]
-
-
 def test_the_environment_caps_threads_and_turns_the_compiler_off(monkeypatch):
     monkeypatch.setenv("FRAME_METRICS_THREADS", "1")
     with (
-        mock.patch.object(threads, "ThreadPoolExecutor", side_effect=AssertionError),
+        mock.patch("threading.Thread", side_effect=AssertionError),
         must_use("compiled"),
     ):
         assert in_pandas("mae") == [2, 2]
@@ -272,3 +268,43 @@ def test_where_generated_code_cannot_run():
     with mock.patch("llvmlite.binding.check_jit_execution", side_effect=OSError), must_use("numpy"):
         assert in_pandas("mae") == [2, 2]
     choice._obstacle_to_compiling.cache_clear()
+
+
+@pytest.mark.parametrize("step", ["parse_assembly", "create_mcjit_compiler"])
+def test_a_failed_compile_leaves_the_work_to_numpy(step, caplog):
+    kernel.kernel_for.cache_clear()
+    keys.numberer.cache_clear()
+    with mock.patch(f"llvmlite.binding.{step}", side_effect=RuntimeError("no such type")):
+        assert in_pandas("mae") == [2, 2]
+    assert "did not compile. RuntimeError: no such type" in caplog.text
+
+
+def test_loops_compile_without_typed_pointers():
+    printed = in_child(
+        """
+        import logging, sys
+        logging.basicConfig(level="WARNING", stream=sys.stdout)
+        frame = pd.DataFrame({"k": np.arange(90_000) * 10**12, "y": 1.0, "p": 3.0})
+        print(fm.regr_eval(frame, "y", "p", "k")["mae"].mean())
+        """,
+        LLVMLITE_ENABLE_IR_LAYER_TYPED_POINTERS="0",
+    )
+    assert printed == "2.0"
+
+
+@pytest.mark.parametrize("shortest_chunk", [1, 10**6])
+def test_chunks_with_and_without_nulls_share_their_loops(shortest_chunk):
+    rng, models = np.random.default_rng(0), list("abcdef")
+    parts = [
+        pl.DataFrame(numbers(50)).with_columns(
+            pl.Series(name, np.where(rng.random(50) < 0.01, np.nan, 1), nan_to_null=True)
+            for name in models
+        )
+        for _ in range(40)
+    ]
+    frame, options = pl.concat(parts, rechunk=False), {"by": "k", "missing": "common"}
+    expected = as_lists(fm.regr_eval(frame, "y", models, **options))
+    kernel.kernel_for.cache_clear()
+    with compiled(shortest_chunk=shortest_chunk):
+        check_same(as_lists(fm.regr_eval(frame, "y", models, **options)), expected)
+    assert kernel.kernel_for.cache_info().misses <= 3

@@ -1,7 +1,5 @@
 import datetime as dt
-import gc
 import math
-import tracemalloc
 from unittest import mock
 from zoneinfo import ZoneInfo
 
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from backends import PANDAS, check, check_same, close, thresholds
+from backends import PANDAS, check, check_same, close, in_child, thresholds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -330,27 +328,27 @@ def test_a_history_is_priced_too(local):
         local.eval(test, history=fm.History(local.frame(train), time="t", season=1), **options)
 
 
-def test_calls_leave_nothing_behind_in_a_history():
-    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=20_000), "p": 0})
-    frame["y"] = frame.index % 11
-    history = fm.History(frame[:-700], time="day", season=1)
+def test_calls_leave_nothing_behind():
+    """It runs in a process of its own, where no other test's threads allocate."""
+    grown = in_child("""
+        import gc, tracemalloc
 
-    def memory_after(calls):
-        for _ in range(calls):
-            weekly = pd.Grouper(key="day", freq="W")
-            fm.regr_eval(frame[-14:], "y", "p", sum_to=weekly, metrics="mase", history=history)
-        gc.collect()
-        # Arrays alone, as the bounded caches of formulas still fill with each call.
-        traces = tracemalloc.take_snapshot().traces
-        return sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
+        frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=20_000), "p": 0, "q": 1})
+        frame["y"] = frame.index % 11
+        history = fm.History(frame[:-700], time="day", season=1)
 
-    tracemalloc.start()
-    try:
-        before = memory_after(2)
-        assert before > 0
-        assert memory_after(5) - before < 5_000
-    finally:
-        tracemalloc.stop()
+        def memory_after(calls):
+            for _ in range(calls):
+                weekly = pd.Grouper(key="day", freq="W")
+                fm.regr_eval(frame[-14:], "y", "p", sum_to=weekly, metrics="mase", history=history)
+                fm.compare(frame[-14:], "y", ["p", "q"], sum_to=weekly, average_over=weekly)
+            gc.collect()
+            return tracemalloc.get_traced_memory()[0]
+
+        tracemalloc.start()
+        print(-memory_after(3) + memory_after(10))
+    """)
+    assert int(grown) < 50_000
 
 
 def test_only_the_time_key_is_applied_to_the_history(eager):

@@ -231,3 +231,24 @@ def test_each_way_of_coding_runs_and_is_right(module, route, keys, monkeypatch):
     with must_run(module, route):
         table = fm.regr_eval(pd.DataFrame({"k": keys, "y": 0, "p": keys}), "y", "p", "k")
     assert table["k"].tolist() == table["mae"].tolist() == np.unique(keys).tolist()
+
+
+@pytest.mark.parametrize("rows", [6, 12_000])
+@pytest.mark.parametrize("dtype", [">i2", ">i8", ">f8", "halves"])
+def test_keys_of_odd_types(loop, rows, dtype):
+    values = np.arange(rows) % 3 * 1000
+    if dtype == "halves":
+        pa, halves = pytest.importorskip("pyarrow"), values.astype("f2")
+        keys = pd.arrays.ArrowExtensionArray(pa.chunked_array([halves[:3], halves[3:]]))
+    else:
+        keys = values.astype(dtype)
+    table = fm.regr_eval(pd.DataFrame({"k": keys, "y": 0, "p": values}), "y", "p", "k", totals=True)
+    assert table["k"].tolist()[:3] == table["mae"].tolist()[:3] == [0, 1000, 2000]
+
+
+@pytest.mark.parametrize("kind", ["binary_view", "uuid"])
+def test_arrow_keys_that_pandas_cannot_sort_are_refused(kind):
+    pa = pytest.importorskip("pyarrow")
+    keys = pd.arrays.ArrowExtensionArray(pa.array([bytes(16)], getattr(pa, kind)()))
+    with pytest.raises(TypeError, match=f"Column 'k' has the Arrow type .*{kind}"):
+        fm.regr_eval(pd.DataFrame({"k": keys, "y": 0, "p": 1}), "y", "p", "k")

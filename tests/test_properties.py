@@ -114,7 +114,7 @@ def test_row_order_blocks_and_fast_paths_change_nothing(eager, rows, block, in_r
         shortest_run=1, sample_rows=1, sorted_texts=0, polars_kernel_rows=4,
         compiled_part_rows=2, compiled_block_rows=block, shared_block_rows=block, cached_bytes=0,
         first_table_bits=1, bucketed_rows=1,
-    ), must_run(threads, "ThreadPoolExecutor") if is_threaded else nullcontext():  # fmt: skip
+    ), must_run(threads, "copy_context") if is_threaded else nullcontext():  # fmt: skip
         options = {"metrics": oracle.NAMES, "weights": "w" if weighted else None}
         table = eager.eval(as_data(rows), by=["k", "j"], **options)
     check_exact(table, rows, ["k", "j"], weighted)

@@ -135,6 +135,8 @@ def test_row_charts_hold_every_row_in_few_records(backend, data):
         "a\"b'",
         "a\x0bb",
         "x" * 3000,
+        "gradient boosting 🚀 v2",
+        "🚀" * 30,
     ],
     ids=lambda name: repr(name[:12]),
 )

@@ -4,10 +4,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import config_context
+from sklearn import clone, config_context
 from sklearn.datasets import load_diabetes
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 import frame_metrics as fm
@@ -64,3 +66,27 @@ def test_sample_weights_reach_it_with_and_without_routing():
         model, params = Ridge().set_fit_request(sample_weight=True), {"sample_weight": weights}
         routed = cross_validate(model, X, Y, scoring=fm.scorer("mae"), params=params)
     np.testing.assert_allclose(routed["test_score"].mean(), scores["mean_test_theirs"])
+
+
+def test_early_stopping_takes_it():
+    model = HistGradientBoostingRegressor(scoring=fm.scorer("mae"), early_stopping=True, max_iter=3)
+    theirs = clone(model).set_params(scoring="neg_mean_absolute_error", random_state=0)
+    scores = model.set_params(random_state=0).fit(X, Y).validation_score_
+    np.testing.assert_allclose(scores, theirs.fit(X, Y).validation_score_)
+
+
+def test_several_targets_give_their_mean():
+    targets, scoring = np.c_[Y, np.log(Y)], {"ours": fm.scorer("r2"), "theirs": "r2"}
+    folds = cross_validate(Ridge(), X, targets, scoring=scoring, error_score="raise")
+    np.testing.assert_allclose(folds["test_ours"], folds["test_theirs"])
+
+
+def test_weights_can_be_kept_from_it():
+    with config_context(enable_metadata_routing=True):
+        model, params = Ridge().set_fit_request(sample_weight=True), {"sample_weight": Y / 100}
+        scoring = {
+            name: own.set_score_request(sample_weight=False)
+            for name, own in (("ours", fm.scorer("r2")), ("theirs", get_scorer("r2")))
+        }
+        folds = cross_validate(model, X, Y, scoring=scoring, params=params)
+    np.testing.assert_allclose(folds["test_ours"], folds["test_theirs"])

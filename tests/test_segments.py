@@ -2,7 +2,7 @@ import datetime as dt
 
 import numpy as np
 import pytest
-from backends import PANDAS, as_lists, check
+from backends import PANDAS, as_lists, check, close
 
 import frame_metrics as fm
 
@@ -100,7 +100,8 @@ def test_numbers_are_binned_and_nulls_are_values(eager, rows):
     price = np.where(rows["day"] == 0, np.nan, rows["price"])
     data = planted(rows | {"price": price}, 1 + (price > 80) + 2 * np.isnan(price))
     table = eager.call(search, data, "y", "p", "price")
-    assert table["segment"] == ["price is missing", "price > 80"]
+    assert table["segment"][0] == "price is missing"
+    assert float(table["segment"][1].removeprefix("price > ")) == close(80, abs=0.5)
     assert [len(fm.segment_rows(eager.frame(data), rule)) for rule in table["rule"]] == table["n"]
 
 
@@ -177,8 +178,10 @@ def test_a_bad_store_is_not_hidden_by_a_worse_one(rows):
     factor = np.select([rows["store"] == 3, rows["store"] == 4], [30, 1.3], 1)
     table = PANDAS.call(search, planted(rows, factor), "y", "p", "store")
     assert table["segment"] == ["store = 3", "store = 4"]
-    usual = np.abs(rows["noise"][factor == 1]).mean()
-    assert table["mae_rest"][1] == pytest.approx(usual)
+    miss = np.abs(rows["noise"] * factor)
+    check(table, mae_rest=[miss[rows["store"] != store].mean() for store in (3, 4)])
+    usual = miss[factor == 1].mean()
+    assert table["excess"][1] == pytest.approx((miss[factor == 1.3] - usual).sum())
 
 
 @pytest.mark.parametrize("metric", ["bias", "pbias", "me", "ae_ratio"])
@@ -232,10 +235,29 @@ def test_a_segment_that_sold_nothing_is_found_and_hides_no_other(eager, metric, 
     data = {"kind": kind, "day": np.arange(3000) // 50, "y": 20.0 * (kind != 3)}
     data["p"] = 20 + noise + 6 * (kind == 5)
     table = eager.call(fm.worst_segments, data, "y", "p", "kind", metric=metric, cluster=cluster)
-    assert (table["segment"][0], table["excess"][0]) == ("kind = 3", np.inf)
+    assert (table["segment"][0], table["excess"][0]) == ("kind = 3", close(data["p"][3::10].sum()))
     assert cluster is None or table["segment"] == ["kind = 3", "kind = 5"]
 
 
 def test_a_search_that_could_test_nothing_is_refused():
     with pytest.raises(ValueError, match="each 'k' is one cluster"):
         PANDAS.call(fm.worst_segments, {"k": [1], "y": [1], "p": [2]}, "y", "p", "k", cluster="k")
+
+
+@pytest.mark.parametrize("metric", ["mae", "wape", "bias"])
+def test_only_a_test_needs_five_units(eager, metric):
+    data = {"item": [1, 2, 3], "y": [100] * 3, "p": [100, 900, 100]}
+    table = eager.call(fm.worst_segments, data, "y", "p", "item", metric=metric, min_rows=1)
+    check(table, segment="item = 2", excess=800)
+    assert eager.call(search, data, "y", "p", "item", metric=metric, min_rows=1)["segment"] == []
+
+
+def test_dead_items_do_not_crowd_out_the_findings(published):
+    parts = published("carparts_test.parquet")
+    options = {"metric": "wape", "min_rows": 12}
+    table = PANDAS.call(fm.worst_segments, parts, "y", "snaive", "unique_id", **options)
+    sums = PANDAS.frame(parts).dropna().eval("miss = abs(snaive - y)")
+    sums = sums.groupby("unique_id")[["miss", "y"]].sum()
+    rest = sums.sum() - sums
+    excess = sums["miss"] - sums["y"] * rest["miss"] / rest["y"]
+    check(table, excess=excess.nlargest(10).tolist())

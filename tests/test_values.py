@@ -126,3 +126,21 @@ def test_a_frame_of_one_column_aligns_as_a_series_does():
 def test_a_list_of_numbers_is_told_to_be_an_array():
     with pytest.raises(KeyError, match="wrap it in np.array"):
         fm.regr_eval(pd.DataFrame({"y": [1.0, 2]}), "y", [1.5, 2.5])
+
+
+@pytest.mark.parametrize("sum_to", [None, "row"])
+def test_a_price_of_zero_makes_no_hit(backend, sum_to):
+    data = {"row": range(4), "y": [100] * 4, "p": [1] * 4, "hi": [2] * 4, "price": [0, 0, 0, 1]}
+    unit_free = ["smape", "maape", "mape", fm.within(5)]
+    table = backend.eval(data, price="price", sum_to=sum_to, metrics=["mae", *unit_free])
+    plain = backend.eval(data, metrics=unit_free)
+    check(table, mae=99 / 4, **plain)
+    table = backend.call(fm.quantile_eval, data, "y", {0.1: "p", 0.9: "hi"}, price="price")
+    check(table, coverage_80=0, width_80=0.25, **{"calibration_0.9": 0})
+
+
+def test_a_fresh_series_does_not_meet_a_repeated_index():
+    frame = pd.DataFrame({"y": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    with pytest.raises(ValueError, match=r"pass its \.to_numpy\(\)"):
+        fm.regr_eval(frame, "y", pd.Series([1, 2, 3, 4]))
+    assert fm.regr_eval(frame, "y", pd.Series([1, 2]))["mae"][0] == 1

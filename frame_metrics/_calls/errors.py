@@ -74,7 +74,7 @@ def errors(
                     f"errors: the frame already has a column {stem + name!r}. "
                     "Drop or rename it, or pass a prefix for the new columns."
                 )
-            value = substitute(formula, symbols(model, zero_tol))
+            value = substitute(formula, symbols(model, zero_tol, name == "abs_pct_error"))
             columns[stem + name] = where(model.scored, value, NAN)
     check = (lambda: evaluate(plan)) if any(plan.refusals) else None
     result: LocalFrameT = opened.with_columns(columns, check)

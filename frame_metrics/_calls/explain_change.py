@@ -60,15 +60,18 @@ def explain_change(
         predicted: One model's predictions, or several models'.
         by: The keys that define the segments.
         period: One key, such as `"month"` or `fm.bins("day", "1mo")`.
-        before: The earlier period's value; a date may be text. Default: the one before `after`.
-        after: The later period's value. Default: the last that has a scored row.
+        before: The earlier period's value. For dates, a text such as `"2024"` or `"2024Q1"` names
+            all the periods that start in it. Default: as many periods as `after`, just before it.
+        after: The later period's value. Default: the last that has scored rows. Among three or
+            more, a last one with under half the scored rows of the one before is passed over.
         metric: A mean, a ratio of sums or the root of one: not a median, `max_error` or R².
         ci: Adds `diff`, `diff_low` and `diff_high` for each segment's after - before.
 
     Returns:
         One row per model and segment that has rows in either period: the keys, `n_before`,
             `n_after`, the other counts over both periods, the scores `before` and `after`,
-            `rate_effect`, `mix_effect`, and their sum, `effect`.
+            `rate_effect`, `mix_effect`, their sum, `effect`, and as text, `period_before` and
+            `period_after`.
 
     Examples:
         >>> import pandas as pd

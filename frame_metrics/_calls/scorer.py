@@ -1,45 +1,57 @@
 """`scorer`: a metric for scikit-learn's model selection."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from frame_metrics._calls.regr_eval import regr_eval
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._hosts.frame import as_vector
 from frame_metrics._scoring.options import Options, find_score
-from frame_metrics._typing import Missing, Zeros
+from frame_metrics._typing import Array, Missing, Zeros
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Scorer:
-    """What `fm.scorer` makes."""
+    """A scorer is what `fm.scorer` makes."""
 
     _metric: Metric
     _options: dict[str, Any]
+    _weight_request: bool | str | None = True
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:  # noqa: N803
-        """The score of `estimator.predict(X)`, row by row in order."""
-        actual = as_vector("y", y)
-        table = regr_eval(
-            pd.DataFrame({"y": actual}),
-            "y",
-            as_vector("predicted", estimator.predict(X)),
-            metrics={"score": self._metric},
-            weights=None if sample_weight is None else as_vector("sample_weight", sample_weight),
-            **self._options,
-        )
-        scores = table["score"].to_numpy()
+        """Scores `estimator.predict(X)`. Several targets give the mean of their scores."""
+        actual, predicted = _by_target(y), _by_target(estimator.predict(X))
+        if len(actual) != len(predicted):
+            raise ValueError(
+                f"y has {len(actual)} targets, but the estimator predicts {len(predicted)}. "
+                "Score it on the targets that it was fitted to."
+            )
+        weights = None if sample_weight is None else as_vector("sample_weight", sample_weight)
+        tables = (
+            regr_eval(
+                pd.DataFrame({"y": own}), "y", forecast, metrics={"score": self._metric},
+                weights=weights, **self._options,
+            )
+            for own, forecast in zip(actual, predicted, strict=True)
+        )  # fmt: skip
+        scores = np.array([table["score"].iloc[0] for table in tables])
         factor = self._metric._factor(self._options["percent"])
-        return float(-factor * self._metric._as_loss(scores / factor)[0])
+        return float(-factor * self._metric._as_loss(scores / factor).mean())
+
+    def set_score_request(self, *, sample_weight: bool | str | None = True) -> Self:
+        """Says whether scikit-learn's routing passes the weights on, or under which name."""
+        self._weight_request = sample_weight
+        return self
 
     def get_metadata_routing(self) -> Any:
-        """scikit-learn asks this, and then passes on any `sample_weight` that it is given."""
+        """Tells scikit-learn which weights to pass on. By default, it passes `sample_weight`."""
         from sklearn.utils.metadata_routing import MetadataRequest
 
         request = MetadataRequest(owner=repr(self))
-        request.score.add_request(param="sample_weight", alias=True)
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
         return request
 
     def _accept_sample_weight(self) -> bool:
@@ -48,6 +60,11 @@ class Scorer:
 
     def __repr__(self) -> str:
         return f"fm.scorer({self._metric.name!r})"
+
+
+def _by_target(values: Any) -> list[Array]:
+    table = values if np.ma.isMaskedArray(values) else np.asarray(values)
+    return [as_vector("y", column) for column in (table.T if table.ndim == 2 else [table])]
 
 
 def scorer(

@@ -33,7 +33,7 @@ def quantiles_of_all_rows(rows: Rows, quantiles: Sequence[Quantile]) -> dict[Ter
 
 def _narrow(rows: Rows, like: Quantile, shares: Array) -> Array:
     values = like.values
-    ranges = _ranges(rows, like, where(abs(values) == math.inf, where(values < 0, -1, 1), 0))
+    ranges = value_ranges(rows, like, where(abs(values) == math.inf, where(values < 0, -1, 1), 0))
     while ranges.shape[1]:
         lows, highs, weights = ranges
         running = weights.cumsum()
@@ -44,7 +44,7 @@ def _narrow(rows: Rows, like: Quantile, shares: Array) -> Array:
         wide = wanted[lows[wanted] < highs[wanted]]
         if not len(wide):
             return np.asarray((lows[below] + lows[above]) / 2)
-        parts = _ranges(rows, like, _part_of_range(values, lows[wide], highs[wide]))
+        parts = value_ranges(rows, like, _part_of_range(values, lows[wide], highs[wide]))
         ranges = np.hstack([np.delete(ranges, wide, axis=1), parts])
         ranges = ranges[:, ranges[0].argsort()]
     return np.full(len(shares), np.nan)
@@ -62,7 +62,7 @@ def _part_of_range(values: Term, lows: Array, highs: Array) -> Term:
     return where((low <= values) & (values <= high), part, NAN)
 
 
-def _ranges(rows: Rows, like: Quantile, part: Term) -> Array:
+def value_ranges(rows: Rows, like: Quantile, part: Term) -> Array:
     """Each part's lowest value, highest value and weight, as three rows."""
     key, scope = Key("part"), like.scope & (like.weight < math.inf)
     rows.computed[key] = ComputedKey(where(scope, part, NAN), np.asarray)

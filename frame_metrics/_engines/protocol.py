@@ -40,6 +40,10 @@ class Given:
 Input: TypeAlias = Values | Lookup | Given
 
 
+class CompileError(RuntimeError):
+    """LLVM could not compile a loop, so NumPy has to do its work."""
+
+
 class Query(NamedTuple):
     keys: Keys
     statistics: Sequence[Statistic]

@@ -16,6 +16,7 @@ from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.columns import Host
 from frame_metrics._groups.grouping import Grouping
 from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.threads import on_blocks
 from frame_metrics._typing import Array, Column
 
 
@@ -53,6 +54,16 @@ class Rows:
         assert isinstance(self.engine, MemoryEngine)
         return self.engine.store.grouping(self.query(keys), self.engine.code)
 
+    def group_ids(self, keys: Keys) -> tuple[Cells, Array]:
+        """Returns the groups, and each row's position among them, for rows in memory."""
+        assert self.store is not None
+        groups, grouping = self.reduce(keys, []), self.grouping(keys)
+        positions = np.zeros(grouping.size, np.min_scalar_type(-groups.size - 1))
+        positions[self.store.used_slots[keys]] = np.arange(groups.size)
+        ids = np.empty(grouping.rows, positions.dtype)
+        on_blocks(len(ids), lambda block: positions.take(grouping.row_slots(block), out=ids[block]))
+        return groups, ids
+
     def lookup(self, cells: Cells, values: Array) -> Term:
         """The term that gives each row its cell's value."""
         if not cells.size:
@@ -80,7 +91,7 @@ class Rows:
     def labels(self, key: Key, values: Column) -> Column:
         """A key's column of some cells, as the caller is to see it."""
         if key in self.computed:
-            return self.computed[key].labels(self.host.numbers(values))
+            values = self.computed[key].labels(self.host.numbers(values))
         if key.field is not None and key.field.on_session_clock:
             return self.host.from_times(self.host.times(values, local=True), None, local=True)
         return values

@@ -3,10 +3,10 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, fields
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.metric import ACTUAL, RESOLUTION, Metric, is_zero, prediction
@@ -57,6 +57,28 @@ class Model:
     noise: float = 0.0
     # Each row is a unit, and `predicted` has its score in each metric.
     is_of_units: bool = False
+    price: Term = ONE
+    # The actual and the predictions for scores without a unit: unpriced where the price is 0.
+    unit_free: tuple[Term, ...] = ()
+
+    @cached_property
+    def _identity(self) -> tuple[object, ...]:
+        """Equal models share their bound formulas. `==` on terms builds a term, so ids stand in."""
+
+        def identify(value: Any) -> object:
+            if isinstance(value, Mapping):
+                value = tuple(value.items())
+            if isinstance(value, tuple):
+                return tuple(map(identify, value))
+            return id(value) if isinstance(value, Term) else value
+
+        return tuple(identify(getattr(self, own.name)) for own in fields(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
 
 class Score(NamedTuple):
@@ -106,6 +128,8 @@ def read_models(
             ~gap,
             {"n_missing": stat.ROWS - stat.count(TRUE, ~gap), **checks},
             resolution=resolution,
+            price=price,
+            unit_free=tuple(where(price == 0, ONE, price) * own for own in (actual, *columns)),
         )
         for columns, gap, resolution in zip(predicted, gaps, resolutions, strict=True)
     )
@@ -117,18 +141,23 @@ def bind_line(model: Model, metrics: tuple[Metric, ...], rules: RowRules) -> Lin
         counts = model.counts
         scores = [_mean_of_units(score, model) for score in model.predicted]
     else:
-        columns = symbols(model, rules.zero_tol)
-        counts = _counts(model, columns[ACTUAL])
-        scores = [_bind(metric, model, columns, rules.zeros) for metric in metrics]
+        priced, unit_free = symbols(model, rules.zero_tol), symbols(model, rules.zero_tol, True)
+        counts = _counts(model, unit_free[ACTUAL])
+        scores = [
+            _bind(metric, model, unit_free if _is_unit_free(metric) else priced, rules.zeros)
+            for metric in metrics
+        ]
     if rules.missing == "propagate":
         scores = [_undefined_if_missing(score, counts["n_missing"]) for score in scores]
     return Line(counts, tuple(scores))
 
 
-def symbols(model: Model, zero_tol: float) -> dict[Term, Term]:
-    """What each symbol of a formula stands for in this model."""
-    actual = where(abs(model.actual) <= zero_tol, ZERO, model.actual) if zero_tol else model.actual
-    predictions = {prediction(i): column for i, column in enumerate(model.predicted)}
+def symbols(model: Model, zero_tol: float, unit_free: bool = False) -> dict[Term, Term]:
+    """Returns what each symbol of a formula stands for in this model."""
+    actual, *columns = model.unit_free if unit_free else (model.actual, *model.predicted)
+    if zero_tol:
+        actual = where(abs(actual) <= zero_tol, ZERO, actual)
+    predictions = {prediction(i): column for i, column in enumerate(columns)}
     resolution = number(max(model.resolution, model.noise))
     return {ACTUAL: actual, RESOLUTION: resolution, **predictions, **model.scales}
 
@@ -153,7 +182,7 @@ def guard_divisors(term: Term, zeros: Zeros) -> Term:
 
 def _counts(model: Model, actual: Term) -> dict[str, Term]:
     flags = {"n": TRUE, "n_zero": actual == 0}
-    if crossings := [upper < lower for lower, upper in pairwise(model.predicted)]:
+    if crossings := [upper < lower for lower, upper in pairwise(model.unit_free[1:])]:
         flags["n_crossed"] = any_of(crossings)
     if model.scales:
         flags["n_unscaled"] = any_of(map(isnan, model.scales.values()))
@@ -191,7 +220,7 @@ def _bind(metric: Metric, model: Model, columns: Mapping[Term, Term], zeros: Zer
 
     formula, reductions = _outline(metric._term)
     formula = substitute(formula, {name: as_statistics(part) for name, part in reductions})
-    return Score(formula if _is_mean(metric._term) else where(weights > 0, formula, NAN), size)
+    return Score(formula if is_mean(metric._term) else where(weights > 0, formula, NAN), size)
 
 
 @lru_cache(maxsize=1024)
@@ -214,11 +243,21 @@ def _outline(term: Term) -> tuple[Term, Sequence[tuple[Term, Term]]]:
     return formula, [(stand_in, part) for part, stand_in in stand_ins.items()]
 
 
-def _is_mean(term: Term) -> bool:
+def _is_unit_free(metric: Metric) -> bool:
+    """Tells whether the metric judges each row with no unit, where 0 against 0 would be a hit."""
+    term = metric._term
+    if metric.needs_history or not (is_mean(term) or term.op is Op.PERCENTILE):
+        return False
+    values = find([term], REDUCTIONS)[0].args[0]
+    is_share = values.op is Op.WHERE and values.args[1].op is values.args[2].op is Op.CONSTANT
+    return is_share or metric.unit in ("ratio", "none")
+
+
+def is_mean(term: Term) -> bool:
     """Whether no rows give 0 / 0, so that the score is undefined with no guard."""
     match term:
         case Term(Op.SQRT | Op.MUL, factors):
-            return any(map(_is_mean, factors))
+            return any(map(is_mean, factors))
         case Term(Op.DIV, (Term(Op.TOTAL), bottom)):
             return bottom is total(1)
     return False

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Decimal
 from itertools import pairwise
 from numbers import Real
 
@@ -16,14 +17,11 @@ import numpy as np
 
 from frame_metrics._checks import check_count, check_number
 from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.terms import Term, apply, node
-from frame_metrics._groups.columns import Host
-from frame_metrics._groups.durations import DAY, Duration, read_duration
-from frame_metrics._typing import Array, Column, ValueSpec
+from frame_metrics._formulas.terms import Term, node
+from frame_metrics._groups.calendars import Calendar, read_duration
+from frame_metrics._typing import Array, ValueSpec
 
 MOST_BINS = 1_000
-# 1970 began on a Thursday, and weeks begin on Mondays.
-_FIRST_MONDAY = 4 * DAY
 
 
 @dataclass(frozen=True)
@@ -41,41 +39,8 @@ class Edges:
             return self
         return Edges(tuple(float(np.float32(e)) if abs(e) < 1e38 else e for e in self.edges))
 
-    def labels(self, host: Host, bins: Array, like: Column) -> Column:
-        return host.intervals([-math.inf, *self.edges, math.inf], bins)
 
-
-@dataclass(frozen=True)
-class Periods:
-    """Periods are counted from the start of 1970 on the local clock, or numbers from 0."""
-
-    every: Duration
-
-    @property
-    def _origin(self) -> float:
-        return _FIRST_MONDAY if self.every.unit == "w" else 0
-
-    def term(self, times: Term) -> Term:
-        if not self.every.months:
-            return apply(Op.FLOOR, (times - self._origin) / self.every.length)
-        months = node(Op.MONTH, apply(Op.FLOOR, times / DAY))
-        return months if self.every.months == 1 else apply(Op.FLOOR, months / self.every.months)
-
-    def starts(self, bins: Array) -> Array:
-        """As numbers, or as datetime64 on the local clock."""
-        if self.every.unit == "i":
-            return bins * self.every.length
-        if self.every.months:
-            return (bins * self.every.months).astype("M8[M]").astype("M8[us]")
-        return (bins * self.every.length + self._origin).astype("M8[us]")
-
-    def labels(self, host: Host, bins: Array, like: Column) -> Column:
-        if self.every.unit == "i":
-            return host.nullable_integers(self.starts(bins))
-        return host.from_times(self.starts(bins), like, local=True)
-
-
-Cut = Edges | Periods
+Cut = Edges | Calendar
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +76,7 @@ def bins(column: ValueSpec, cut: int | Iterable[float] | str) -> Bins:
         2   (65.0, inf]  1          0       0  5.0
     """
     if isinstance(cut, str):
-        return Bins(column, Periods(read_duration("bins", cut)))
+        return Bins(column, Calendar(read_duration("bins", cut)))
     if isinstance(cut, Real):
         return Bins(column, check_bin_count("bins", cut))
     if not isinstance(cut, Iterable):
@@ -147,12 +112,13 @@ def range_texts(edges: Sequence[float]) -> list[str]:
 
 
 def shortest_between(low: float, high: float) -> float:
-    """The number from `low` to `high` that is quickest to read."""
-    if low <= 0 <= high:
+    """Returns the number that is quickest to read among those from `low` up to, but not, `high`."""
+    if low <= 0 < high:
         return 0.0
-    middle = low / 2 + high / 2
-    for digits in range(1, 17):
-        if low <= (rounded := float(f"{middle:.{digits}g}")) <= high:
+    exact, magnitude = Decimal(repr(low)), Decimal(repr(max(abs(low), abs(high)))).adjusted()
+    for digits in range(17):
+        rounded = float(exact.quantize(Decimal(1).scaleb(magnitude - digits), ROUND_CEILING))
+        if rounded < high:
             return rounded
     return low
 

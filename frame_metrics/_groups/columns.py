@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -10,6 +10,9 @@ import numpy as np
 
 from frame_metrics._groups.memory_layout import Chunk
 from frame_metrics._typing import Array, Column, TimeKind
+
+# Later times are cut to whole seconds, as a float could round them up into the next period.
+EXACT_MICROSECONDS = 2**52
 
 Kind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
 
@@ -44,12 +47,13 @@ class Host(Protocol):
     def chunks(self, column: Column) -> list[Chunk] | None: ...
     def integers(self, column: Column) -> Array | None: ...
     def code(self, column: Column) -> Codes: ...
-    def sorted_texts(self, column: Column) -> list[Chunk]: ...
+    def order_of_texts(self, column: Column, positions_of: Callable[[Chunk], Array]) -> Array: ...
     def compares_quickly(self, column: Column) -> bool: ...
     def differences(self, a: Column, b: Column) -> Array: ...
     def take(self, column: Column, rows: Array) -> Column: ...
     def stack(self, parts: Sequence[Column | int]) -> Column: ...
     def frame(self, columns: dict[Hashable, Column]) -> Any: ...
+    def time_frame(self, name: Hashable, times: Column) -> Any: ...
 
 
 class Labels(NamedTuple):
@@ -105,7 +109,10 @@ def microseconds(times: Array) -> Array:
     """Times as floats that compare across units and hosts, with NaN for a missing one."""
     if times.dtype.kind not in "mM":
         return times.astype(float)
-    floats: Array = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64) * 1.0
+    ticks = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64)
+    if ticks.max(initial=0) > EXACT_MICROSECONDS:
+        ticks = np.where(ticks > EXACT_MICROSECONDS, ticks - ticks % 10**6, ticks)
+    floats: Array = ticks * 1.0
     floats[np.isnat(times)] = np.nan
     return floats
 

@@ -33,7 +33,7 @@ class Grouping:
     def size(self) -> int:
         return math.prod(codes.size for codes in self.digits)
 
-    def slots(self, coded: slice = slice(None)) -> Array:
+    def slots(self, coded: slice | Array = slice(None)) -> Array:
         """Of these rows, or given `starts`, of these runs."""
         first, *others = self.digits
         slots = first.slots(coded)
@@ -157,9 +157,20 @@ def _compact(keys: Sequence[Codes], rows: int) -> tuple[Codes, ...]:
         # Recoding whenever slots outgrow the rows keeps their product from overflowing.
         if grouping.size > max(2 * rows, THRESHOLDS.probe_rows):
             grouping = Grouping((_recode(grouping),), rows)
-    if grouping.size > max(rows // 4, 4 * THRESHOLDS.probe_rows):
+    if grouping.size > max(rows // 4, 4 * THRESHOLDS.probe_rows) or _seems_idle(grouping):
         return _without_idle_slots(grouping)
     return grouping.digits
+
+
+def _seems_idle(grouping: Grouping) -> bool:
+    """Tells from a sample whether few of many ids are in use, as with 0, 100000, 200000."""
+    if grouping.size <= max(grouping.rows // 64, 4 * THRESHOLDS.probe_rows):
+        return False
+    sampled = np.random.default_rng(0).integers(0, grouping.rows, 4 * THRESHOLDS.probe_rows)
+    repeats = np.unique(grouping.slots(sampled), return_counts=True)[1]
+    once, twice = np.count_nonzero(repeats == 1), np.count_nonzero(repeats == 2)
+    # Chao's estimate of the number of distinct values.
+    return bool(8 * (len(repeats) + once**2 / (2 * twice + 2)) < grouping.size)
 
 
 def _recode(grouping: Grouping) -> Codes:

@@ -6,6 +6,9 @@ import ctypes
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
 
@@ -124,7 +127,31 @@ def arrow_chunks(column: Any) -> list[Chunk] | None:
     known = _FORMATS.get(schema.format[:3].decode("ascii", "replace"))
     if known is None or schema.dictionary:
         return None
-    return [_chunk(array, *known) for array in _arrays(address) if array.length]
+    return _alike([_chunk(array, *known) for array in _arrays(address) if array.length])
+
+
+def _alike(chunks: list[Chunk]) -> list[Chunk]:
+    """Gives every chunk a bitmap if any has one, so that one compiled loop serves them all."""
+    plain = [chunk.rows for chunk in chunks if not chunk.nulls]
+    if len(plain) in (0, len(chunks)):
+        return chunks
+    all_there = np.full(max(plain) // 8 + 1, 255, np.uint8)
+    return [
+        chunk
+        if chunk.nulls
+        else chunk._replace(
+            layout=chunk.layout._replace(nulls="bits"),
+            owner=(chunk.owner, all_there),
+            nulls=all_there.ctypes.data,
+            first_null=0,
+        )
+        for chunk in chunks
+    ]
+
+
+def is_fragmented(chunks: int, rows: int) -> bool:
+    """Tells whether a column's chunks are too short to be worth a call each."""
+    return chunks > 1 and rows < chunks * THRESHOLDS.shortest_chunk
 
 
 def _arrays(address: int) -> Iterator[_Array]:

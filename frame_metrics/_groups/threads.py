@@ -1,12 +1,15 @@
 """Splits rows into blocks that fit the processor's cache, and into parts for threads."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
+from functools import cache, partial
 from itertools import pairwise
+from pathlib import Path
 from typing import TypeVar
 
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -16,6 +19,14 @@ T = TypeVar("T")
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 _is_alone = ContextVar("is_alone", default=False)
+_CGROUP = Path("/sys/fs/cgroup")
+
+# A fork waits for this lock, so that no child inherits a lock that another thread held under it.
+no_fork = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release
+    )
 
 
 def stop_if_abandoned() -> None:
@@ -34,15 +45,29 @@ def blocks(stop: int, start: int = 0, fewest_rows: int = 0) -> Iterator[slice]:
 
 
 def usable_cores() -> int:
+    """Returns how many threads to use: our own limit, or else the one set for the process."""
     if _is_alone.get():
         return 1
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    cap = os.environ.get("FRAME_METRICS_THREADS") or str(cores)
-    if not cap.isdecimal() or not int(cap):
-        raise ValueError(f"FRAME_METRICS_THREADS must be a whole number above 0, not {cap!r}.")
-    return min(cores, int(cap))
+    if cap := os.environ.get("FRAME_METRICS_THREADS"):
+        if not cap.isdecimal() or not int(cap):
+            raise ValueError(f"FRAME_METRICS_THREADS must be a whole number above 0, not {cap!r}.")
+        return min(cores, int(cap))
+    # joblib sets this in its workers. It can be a list, for nested levels.
+    shared = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, _cpu_quota() or cores, (shared.isdecimal() and int(shared)) or cores)
+
+
+@cache
+def _cpu_quota() -> int | None:
+    """Returns the cores' worth of time that a container may use, if it has a limit."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # With no limit, the quota is "max" or -1.
+            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            return math.ceil(quota / period) if quota > 0 else None
+    return None
 
 
 @contextmanager
@@ -72,17 +97,30 @@ def in_parts(
     first, *others = (slice(start, stop) for start, stop in pairwise(edges))
     abandoned = threading.Event()
 
-    def work_until_abandoned(part: slice) -> T:
+    def work_until_abandoned(part: slice, result: Future[T]) -> None:
         _abandoned.set(abandoned)
-        return work(part)
-
-    with ThreadPoolExecutor(len(others)) as pool:
         try:
+            result.set_result(work(part))
+        except BaseException as error:
+            result.set_exception(error)
+
+    # A ThreadPoolExecutor would refuse work once the main script has ended.
+    results: list[Future[T]] = [Future() for _ in others]
+    started = []
+    try:
+        for part, result in zip(others, results, strict=True):
             # The context carries np.errstate over.
-            started = [pool.submit(copy_context().run, work_until_abandoned, p) for p in others]
-            return [work(first), *(other.result() for other in started)]
-        finally:
-            abandoned.set()
+            job = partial(copy_context().run, work_until_abandoned, part, result)
+            try:
+                (thread := threading.Thread(target=job)).start()
+                started.append(thread)
+            except RuntimeError:  # From Python 3.12, no thread starts while the interpreter exits.
+                job()
+        return [work(first), *(result.result() for result in results)]
+    finally:
+        abandoned.set()
+        for thread in started:
+            thread.join()
 
 
 def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:

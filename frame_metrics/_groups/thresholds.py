@@ -34,6 +34,8 @@ class Thresholds:
     # Rows for one call of a compiled loop: alone, and beside other work on the same rows.
     compiled_block_rows: int = 1 << 20
     shared_block_rows: int = 1 << 16
+    # A column whose chunks are shorter than this, on average, is joined into one first.
+    shortest_chunk: int = 1 << 13
     # Larger tables are fetched ahead of their use.
     cached_bytes: int = 1 << 19
     first_table_bits: int = 13

@@ -15,9 +15,14 @@ import numpy as np
 from frame_metrics._formulas.statistics import Count, Moment, Parts
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import Bins
-from frame_metrics._groups.cells import Cells, merge_statistics
-from frame_metrics._groups.columns import Host, microseconds, ranges, sorted_distinct
-from frame_metrics._groups.durations import Duration, calendar_code, read_duration, whole_months
+from frame_metrics._groups.calendars import (
+    Duration,
+    are_monthly,
+    calendar_code,
+    read_duration,
+)
+from frame_metrics._groups.cells import Cells, merge_cells, merge_statistics
+from frame_metrics._groups.columns import Host, ranges, sorted_distinct
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._groups.threads import at_once
 from frame_metrics._typing import Array, Column, ValueSpec
@@ -70,12 +75,36 @@ def rolling(column: ValueSpec, window: str) -> Rolling:
 def roll_windows(cells: Cells, level: Keys, within: Keys) -> Cells:
     """Cells by `level`, which has a window, and `within`, from cells by the window's times."""
     [window] = (key for key in level if key.along is not None)
+    is_monthly = _in_monthly_groups(cells, level, window)
+    if is_monthly.all() or not is_monthly.any():
+        return _roll(cells, level, within, window, bool(is_monthly.any()))
+    return merge_cells(
+        _roll(cells.take(np.flatnonzero(is_monthly)), level, within, window, by_month=True),
+        _roll(cells.take(np.flatnonzero(~is_monthly)), level, within, window, by_month=False),
+    )
+
+
+def _in_monthly_groups(cells: Cells, level: Keys, window: Key) -> Array:
+    """Tells for each cell whether its group's windows count months, and not days."""
+    assert window.along is not None
+    if not window.spec.window.months:
+        return np.zeros(1, bool)
+    keys = tuple(key for key in level if key is not window)
+    points, by_point = cells.parents((*keys, window.along))
+    groups, by_group = points.parents(keys)
+    times = cells.host.times(points.keys[window.along], local=True)
+    known = ~np.isnat(times)
+    is_monthly = are_monthly(times[known], by_group.group[known], groups.size)
+    return by_point.for_each_part(by_group.for_each_part(is_monthly))
+
+
+def _roll(cells: Cells, level: Keys, within: Keys, window: Key, by_month: bool) -> Cells:
     assert window.along is not None
     groups = tuple(key for key in level if key is not window)
     parts = tuple(key for key in within if key not in level)
     times, by_time = cells.parents((window.along,))
     [distinct_times] = times.keys.values()
-    first = _first_in_window(cells.host, distinct_times, window.spec.window)
+    first = _first_in_window(cells.host, distinct_times, window.spec.window, by_month)
 
     # Each part of a group is a series in time, and a cell's place is its series and then its time.
     series, by_series = cells.parents((*groups, *parts))
@@ -119,7 +148,7 @@ def roll_windows(cells: Cells, level: Keys, within: Keys) -> Cells:
     return windows if level[-1] is window and not parts else windows.in_key_order()
 
 
-def _first_in_window(host: Host, column: Column, window: Duration) -> Array:
+def _first_in_window(host: Host, column: Column, window: Duration, by_month: bool) -> Array:
     """For each distinct time in order, the position of the earliest that its window holds."""
     times = host.times(column)
     known = times[~np.isnan(times)]
@@ -131,9 +160,9 @@ def _first_in_window(host: Host, column: Column, window: Duration) -> Array:
     if window.is_local:
         local = host.times(column, local=True)
         earlier = window.before(local)
-        if window.months and whole_months(np.diff(microseconds(local[: len(known)]))) is not None:
-            # Monthly times may fall on any day, and 30 April less a month is short of 31 March.
-            earlier = (earlier.astype("M8[M]") + 1).astype("M8[us]") - np.timedelta64(1, "ms")
+        if by_month:
+            # Monthly times may fall on any day, so a window starts halfway between two of them.
+            earlier = earlier + np.timedelta64(15, "D")
         starts = host.times(host.from_times(earlier, column, local=True))
     else:
         starts = window.before(times)

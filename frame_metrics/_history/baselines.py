@@ -1,15 +1,14 @@
 """What the history terms of `ops` come to, for each series up to any point."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from frame_metrics._formulas.ops import history_mean, naive_mae, naive_mse
 from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.calendars import Duration
 from frame_metrics._groups.columns import ranges, sorted_distinct
-from frame_metrics._groups.durations import Duration
-from frame_metrics._history.seasons import apply_holes, pair
+from frame_metrics._history.seasons import pair
 from frame_metrics._history.timeline import Timeline
 from frame_metrics._typing import Array, Holes
 
@@ -21,15 +20,10 @@ class Baselines:
     def __init__(
         self, timeline: Timeline, season: int | Duration | None, holes: Holes, skip_zeros: bool
     ) -> None:
-        self._given, self._season, self._skip_zeros = timeline, season, skip_zeros
+        self.timeline, self._season, self._skip_zeros = timeline, season, skip_zeros
         self._holes: Holes = holes
         # The edges that were last asked for, and each term's value at them.
         self._last: tuple[bytes, dict[Term, Array]] = b"", {}
-
-    @cached_property
-    def timeline(self) -> Timeline:
-        """With any holes filled."""
-        return apply_holes(self._given, self._season, self._holes)
 
     def at(self, term: Term, series: Array, ends: Array) -> Array:
         """The term for each of these series up to its end position; NaN if it is unusable."""

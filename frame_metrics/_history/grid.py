@@ -7,8 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from frame_metrics._groups.columns import microseconds, ranges
-from frame_metrics._groups.durations import DAY, MEAN_MONTH, Duration, add_months, whole_months
+from frame_metrics._groups.calendars import (
+    DAY,
+    HOUR,
+    MEAN_MONTH,
+    WEEK,
+    Duration,
+    add_months,
+    are_monthly,
+    whole_months,
+)
+from frame_metrics._groups.columns import ranges
 from frame_metrics._history.timeline import Gaps, Timeline, lengths_between
 from frame_metrics._typing import Array
 
@@ -17,6 +26,8 @@ MOST_FILLED_ROWS = 500_000_000
 _FRACTION_SLACK = 3e-3
 # If no two rows are within this many common steps, that step is only the clock's resolution.
 _FINEST_STEP = 12
+# Rows that would lie on a step by chance more often than this do not show it.
+_MOST_CHANCE = 0.025
 
 
 @dataclass(frozen=True)
@@ -77,7 +88,7 @@ def find_grid(timeline: Timeline, season: int | Duration | None) -> Grid | None:
         if on_clock.is_exact and (on_clock.step > grid.step or on_clock.step % DAY == 0):
             grid = on_clock
 
-    if (months := whole_months(local.lengths)) is None:
+    if not (months := whole_months(local.lengths)).all():
         return grid
     if grid.is_exact and grid.step == local.lengths[0]:
         # Steps that are all alike, such as 28 or 30 days, only look like months.
@@ -105,16 +116,63 @@ def _divides(step: float, lengths: Array) -> bool:
     return np.allclose(lengths / step, (lengths / step).round(), rtol=_FRACTION_SLACK, atol=0)
 
 
-def fill_holes(timeline: Timeline, grid: Grid) -> Timeline:
-    """The timeline with a 0 at each absent time inside a series."""
-    chunks = timeline.chunks()
-    steps = np.concatenate([grid.steps_to_next(timeline, *chunk) for chunk in chunks])
+def grid_of_sales(timeline: Timeline, season: int | Duration | None) -> Grid | None:
+    """Returns the grid to fill with zeros, where few of its times may have rows.
+
+    Sales on the 2nd, 4th and 6th do not show that a row stands for two days. So a step longer than
+    the times' own unit counts only if the rows are too many to lie on it by chance.
+    """
+    grid, n_gaps = find_grid(timeline, season), timeline.size - len(timeline.starts) + 1
+    if grid is not None and isinstance(season, Duration):
+        grid = grid.divided_by(season)
+    if grid is not None and not (grid.is_exact and (grid.months or grid.step.is_integer())):
+        return grid
+    if timeline.kind == "numbers":
+        units = [Grid(timeline.gaps, 1.0)]
+    else:
+        units = [Grid(timeline.local_gaps, DAY, is_local=True), Grid(timeline.gaps, HOUR)]
+        if (grid is None or grid.months) and _is_monthly(timeline):
+            units.insert(0, Grid(timeline.local_gaps, MEAN_MONTH, is_local=True, months=1))
+    if grid is None:
+        return units[0]
+    if grid.months and not units[0].months:
+        return next((unit for unit in units if not (unit.gaps.lengths % unit.step).any()), grid)
+    unit = (
+        units[0]
+        if grid.months
+        else next((own for own in units if not own.months and grid.step % own.step == 0), grid)
+    )
+    # Any one gap is a multiple of itself, so it is evidence only for a step that calendars have.
+    is_usual = grid.months in (3, 12) or (grid.step == WEEK and timeline.kind != "numbers")
+    chance = (unit.step / grid.step) ** (n_gaps if is_usual else n_gaps - 1)
+    return grid if chance <= _MOST_CHANCE else unit
+
+
+def _is_monthly(timeline: Timeline) -> bool:
+    """Tells whether some series shows that its rows stand for months."""
+    times, lengths = timeline.times_at(slice(0, timeline.size), True), np.diff(timeline.starts)
+    if lengths.max() > 1:
+        series = np.arange(len(lengths)).repeat(lengths)
+        return bool((are_monthly(times, series, len(lengths)) & (lengths > 1)).any())
+    days = times.astype("M8[D]")
+    return any((day.astype("M8[M]") == day).all() for day in (days, days + 1))
+
+
+def fill_holes(timeline: Timeline, grid: Grid, until: float) -> Timeline:
+    """Returns the timeline with a 0 at each absent time, from a series' first row to `until`."""
+    steps = np.concatenate([grid.steps_to_next(timeline, *chunk) for chunk in timeline.chunks()])
+    steps[timeline.starts[1:] - 1] += np.ceil((until - timeline.last_times) / grid.step).astype(int)
     positions = np.append(0, steps.cumsum())
-    if grid.gaps.lengths[0] > _FINEST_STEP * grid.step or positions[-1] > MOST_FILLED_ROWS:
+    if positions[-1] == timeline.size:
+        return timeline
+    is_uneven = len(grid.gaps.lengths) and grid.gaps.lengths[0] > _FINEST_STEP * grid.step
+    is_uneven = is_uneven and grid.step < (1 if timeline.kind == "numbers" else HOUR)
+    if is_uneven or positions[-1] > MOST_FILLED_ROWS:
         raise ValueError(
             f"History: holes='zero' would make {positions[-1]:,} rows of {timeline.size:,}, as the "
-            "times are not on one even grid. Round them to the period that a row stands for, and "
-            f"sum the rows in each. The limit is {MOST_FILLED_ROWS:,} rows."
+            "times are not on one even grid, or a cutoff is far off. Round the times to the period "
+            f"that a row stands for, and sum the rows in each. The limit is {MOST_FILLED_ROWS:,} "
+            "rows."
         )
     everything, given = slice(0, timeline.size), positions[:-1]
     values = np.zeros(positions[-1])
@@ -133,10 +191,4 @@ def fill_holes(timeline: Timeline, grid: Grid) -> Timeline:
         column = host.from_times(
             times.astype(np.promote_types(times.dtype, "M8[us]")), timeline.times, grid.is_local
         )
-    known_at = None
-    if timeline.known_at is not None:
-        # An absent period is known to be empty only once the next one starts.
-        known_at = np.roll(microseconds(host.times(column)), -1) - 1
-        known_at[given] = timeline.known_at
-    starts = positions[timeline.starts]
-    return Timeline(host, host.column(values), column, starts, None, timeline.noise, known_at)
+    return Timeline(host, host.column(values), column, positions[timeline.starts])

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from typing import Any, get_args
 
 from frame_metrics._checks import check_choice, check_count, check_flag, check_label
-from frame_metrics._groups.durations import Duration, read_duration
+from frame_metrics._groups.calendars import Duration, read_duration
 from frame_metrics._groups.keys import as_list
 from frame_metrics._history.training import Training
 from frame_metrics._hosts.opening import open_local
@@ -28,10 +28,10 @@ class History:
             or q; for times that are numbers, `"12i"`.
         cutoff: For backtests, a column of the scored frame. Each row sees only the history up
             to and including its cutoff.
-        holes: What an absent time between a series' first and last rows means. `"zero"`: its value
-            is 0, as in a table of sales. `"ignore"`: an integer season counts the rows that are
-            there, and a duration skips the rows that have no partner. By default, holes that
-            would change the scale are an error.
+        holes: What an absent time after a series' first row means. `"zero"`: its value is 0, as
+            in a table of sales, up to the cutoff or else the history's last time. `"ignore"`:
+            an integer season counts the rows that are there, and a duration skips the rows that
+            have no partner. By default, holes that would change the scale are an error.
         in_sample: Allow a history that reaches into the scored frame's times.
         skip_leading_zeros: Start each series at its first value that is not zero, as M5 does.
 

@@ -15,7 +15,8 @@ from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.columns import microseconds
 from frame_metrics._groups.keys import Key, Keys, union
 from frame_metrics._history.baselines import Baselines
-from frame_metrics._history.sums import SeriesSets, read_periods, sum_series
+from frame_metrics._history.periods import Periods
+from frame_metrics._history.sums import SeriesSets, sum_series
 from frame_metrics._history.training import Past, Training
 from frame_metrics._hosts.frame import Frame
 from frame_metrics._typing import Array, TimeKind, ValueSpec
@@ -119,7 +120,13 @@ def scales_of_rows(link: Link, rows: Rows, scored: Term) -> dict[Term, Term]:
     cutoffs, times = (None if term is None else cells[term] for term in earliest)
     series = _find_series(link, past, rows, cells)
     values = _scales(
-        link, past.baselines, series, cutoffs, times, lambda cell: rows.describe(cells, cell)
+        link,
+        past.baselines(cutoffs),
+        None if link.training.holes != "zero" else past.timeline.last_times,
+        series,
+        cutoffs,
+        times,
+        lambda cell: rows.describe(cells, cell),
     )
     return {term: rows.lookup(cells, values[term]) for term in link.terms}
 
@@ -143,20 +150,22 @@ def scales_of_sums(
     if not sets.members():
         return [{term: np.full(sums.size, np.nan) for term in link.terms} for _ in counts]
 
-    summed = sum_series(
-        past.timeline, sets.members(), read_periods(link.training, link.period.spec)
-    )
-
     def times_of(key: Key) -> Array:
-        is_zoned = summed.kind == "zoned times" and key not in rows.computed
+        is_zoned = past.timeline.kind == "zoned times" and key not in rows.computed
         column = sums.keys[key] if is_zoned else rows.labels(key, sums.keys[key])
         return np.tile(microseconds(rows.host.times(column)), len(counts))
 
+    cutoffs = None if link.cutoff is None else times_of(link.cutoff.key)
+    timeline, last_times = past.baselines(cutoffs).timeline, None
+    periods = Periods(timeline, link.training.time, link.period.spec)
+    if link.training.holes == "zero":
+        last_times = np.array([past.timeline.last_times[own].max() for own in sets.members()])
     values = _scales(
         link,
-        link.training.baselines(summed),
+        link.training.baselines(sum_series(timeline, sets.members(), periods)),
+        last_times,
         np.concatenate(numbers),
-        None if link.cutoff is None else times_of(link.cutoff.key),
+        cutoffs,
         None if link.time is None else times_of(link.period),
         lambda cell: rows.describe(sums, cell % sums.size),
     )
@@ -186,17 +195,30 @@ def _find_series(link: Link, past: Past, rows: Rows, cells: Cells) -> Array:
 def _scales(
     link: Link,
     baselines: Baselines,
+    last_sales: Array | None,
     series: Array,
     cutoffs: Array | None,
     times: Array | None,
     describe: Callable[[int], str],
 ) -> dict[Term, Array]:
-    """For each entry of `series`. `times` has the first time that it scores."""
+    """Returns each history term for each entry of `series`, which first scores at `times`.
+
+    Where zeros were filled in, `last_sales` has the time of each series' last real row.
+    """
     timeline, matched = baselines.timeline, np.flatnonzero(series >= 0)
     found = series[matched]
     ends = timeline.starts[found + 1]
     if cutoffs is not None:
         ends = timeline.ends_at(found, np.where(cutoffs < np.inf, cutoffs, np.nan)[matched])
+    elif last_sales is not None:
+        ends = timeline.ends_at(found, np.full(len(found), link.past().timeline.last_times.max()))
+        if times is not None:  # The zeros stop before the series' first scored time.
+            first = np.full(len(last_sales), np.inf)
+            np.fmin.at(first, found, times[matched])
+            before = timeline.ends_at(found, np.nextafter(first[found], -np.inf), by_label=True)
+            ends = np.minimum(ends, np.maximum(before, timeline.ends_at(found, last_sales[found])))
+    elif timeline.known_at is not None:
+        ends -= np.isinf(timeline.known_at[ends - 1])  # A last period may never be complete.
     if times is not None:
         last_seen = microseconds(timeline.times_at((ends - 1).clip(0)))
         leaks = np.flatnonzero((last_seen >= times[matched]) & (ends > timeline.starts[found]))

@@ -2,9 +2,16 @@
 
 import numpy as np
 
+from frame_metrics._groups.calendars import (
+    DAY,
+    Duration,
+    add_months,
+    calendar_code,
+    of_length,
+    whole_months,
+)
 from frame_metrics._groups.columns import microseconds
-from frame_metrics._groups.durations import DAY, Duration, add_months, calendar_code, of_length
-from frame_metrics._history.grid import Grid, fill_holes, find_grid
+from frame_metrics._history.grid import Grid, fill_holes, find_grid, grid_of_sales
 from frame_metrics._history.timeline import Timeline
 from frame_metrics._typing import Array, Holes
 
@@ -13,15 +20,13 @@ _MOST_UNPAIRED = 0.1
 _ZERO_ADVICE = "If an absent row means 0, as in a table of sales, pass holes='zero' to History."
 
 
-def apply_holes(timeline: Timeline, season: int | Duration | None, holes: Holes) -> Timeline:
-    if holes != "zero" or (grid := find_grid(timeline, season)) is None:
+def with_zeros(timeline: Timeline, season: int | Duration | None, until: float) -> Timeline:
+    """Returns the timeline as `holes="zero"` reads it, up to the time `until` at least."""
+    if (grid := grid_of_sales(timeline, season)) is None:
         return timeline
-    if isinstance(season, Duration):
-        grid = grid.divided_by(season)
-    if grid.first_hole() is None:
-        return timeline
-    _refuse_calendar_codes(timeline, grid, season)
-    return fill_holes(timeline, grid)
+    if grid.first_hole() is not None:
+        _refuse_calendar_codes(timeline, grid, season)
+    return fill_holes(timeline, grid, until)
 
 
 def pair(timeline: Timeline, season: int | Duration, holes: Holes) -> int | Array:
@@ -72,6 +77,9 @@ def _partners(
             places = np.append(0, grid.steps_to_next(timeline, chunk, starts)[:-1].cumsum())
             choices = [places - steps]
         first = starts.repeat(np.diff(starts, append=len(places)))
+        if steps is None and season.months:
+            # A monthly series among daily ones still pairs by month, whatever its days.
+            choices.insert(0, _by_month(places, first, season.months))
         keys = first + 1j * places  # Complex numbers sort by real part, then by imaginary.
         order = keys.argsort(kind="stable")
         keys = keys[order]
@@ -81,6 +89,15 @@ def _partners(
             partners[chunk][is_there] = chunk.start + order[found[is_there]]
         eligible += int(np.count_nonzero(choices[-1] >= places[first]))
     return partners, 1 - np.count_nonzero(partners >= 0) / eligible if eligible else 0
+
+
+def _by_month(times: Array, first: Array, months: int) -> Array:
+    """Returns the time this many months before each row, as long as its series stays monthly."""
+    gaps = np.append(0, whole_months(np.diff(times)))
+    strays, month = (gaps == 0).cumsum(), gaps.cumsum()
+    found = month.searchsorted(month - months, "right").clip(1) - 1
+    is_paired = (strays == strays[first]) & (found >= first) & (month[found] == month - months)
+    return np.where(is_paired, times[found], -np.inf)
 
 
 def _distinct_times(timeline: Timeline) -> Array:

@@ -38,7 +38,7 @@ class Timeline:
     times: Column | None
     starts: Array = field(default_factory=lambda: np.zeros(1, np.intp))
     order: Array | None = None
-    # For sums: the share by which they may be rounded, and the time of each one's last row.
+    # For sums: the share by which they may be rounded, and the time from which each is complete.
     noise: float = 0.0
     known_at: Array | None = None
 
@@ -78,6 +78,11 @@ class Timeline:
         """As numbers or datetime64."""
         return self.host.times(self.read(self.times, at), local)
 
+    @cached_property
+    def last_times(self) -> Array:
+        """The time of each series' last row."""
+        return microseconds(self.times_at(self.starts[1:] - 1))
+
     def is_rising(self) -> bool:
         has_null = np.isnan(self.times_at(self.starts[:-1])).any()
         return not has_null and bool((self.gaps.lengths > 0).all())
@@ -110,12 +115,19 @@ class Timeline:
         distinct, first = np.unique(np.concatenate(lengths), return_index=True)
         return Gaps(distinct, np.concatenate(examples)[first])
 
-    def ends_at(self, series: Array, cutoffs: Array) -> Array:
-        """The position after each series' last value that was known at its cutoff."""
+    def ends_at(self, series: Array, cutoffs: Array, by_label: bool = False) -> Array:
+        """Returns the position after each series' last value that was known at its cutoff.
+
+        With `by_label`, a sum counts from the time that labels its period.
+        """
         low, high = self.starts[series], self.starts[series + 1]
         while len(unsettled := np.flatnonzero(low < high)):
             middle = (low[unsettled] + high[unsettled]) // 2
-            known_at = self.times_at(middle) if self.known_at is None else self.known_at[middle]
+            known_at = (
+                self.times_at(middle)
+                if by_label or self.known_at is None
+                else self.known_at[middle]
+            )
             seen = microseconds(known_at) <= cutoffs[unsettled]
             low[unsettled[seen]], high[unsettled[~seen]] = middle[seen] + 1, middle[~seen]
         return low

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import ROWS
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.alignment import GroupIndex, typed_keys
+from frame_metrics._groups.calendars import Duration
 from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.durations import Duration
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._groups.threads import on_blocks
 from frame_metrics._history.baselines import Baselines
+from frame_metrics._history.seasons import with_zeros
 from frame_metrics._history.timeline import Timeline
 from frame_metrics._hosts.frame import LocalFrame
 from frame_metrics._hosts.opening import open_local
@@ -24,13 +25,28 @@ from frame_metrics._messages import ColumnNotFoundError
 from frame_metrics._typing import Array, Holes, ValueSpec
 
 
-class Past(NamedTuple):
-    """The training frame, read."""
+@dataclass(eq=False)
+class Past:
+    """The past is the training frame once it has been read and put in order."""
 
+    training: "Training"
     timeline: Timeline
     series: Cells
     series_index: GroupIndex
-    baselines: Baselines
+    # The time up to which zeros have been filled in, and the baselines of the outcome.
+    _filled: tuple[float, Baselines] | None = None
+
+    def baselines(self, cutoffs: Array | None) -> Baselines:
+        """Returns the series' baselines, with any absent zeros filled in up to these cutoffs."""
+        training, timeline, until = self.training, self.timeline, -np.inf
+        if training.holes == "zero":
+            until = timeline.last_times.max()
+            until = until if cutoffs is None else cutoffs[cutoffs < np.inf].max(initial=until)
+        if (filled := self._filled) is None or filled[0] < until:
+            if training.holes == "zero":
+                timeline = with_zeros(timeline, training.season, until)
+            self._filled = filled = until, training.baselines(timeline)
+        return filled[1]
 
 
 @dataclass(eq=False)
@@ -102,7 +118,7 @@ class Training:
         times = None if time is None else rows.store.key_column(time)
         timeline, series = _in_order(rows, keys, time, Timeline(rows.host, column, times))
         index = GroupIndex(typed_keys(series), series.size)
-        return Past(timeline, series, index, self.baselines(timeline))
+        return Past(self, timeline, series, index)
 
 
 def _in_order(

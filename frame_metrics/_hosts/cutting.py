@@ -1,4 +1,4 @@
-"""Turns a frame's keys of bins into terms. A number of bins takes a look at the rows."""
+"""This module turns a frame's keys of bins into terms that an engine can group by."""
 
 import math
 from collections.abc import Sequence
@@ -6,55 +6,72 @@ from functools import partial
 
 import numpy as np
 
-from frame_metrics._engines.narrowing import quantiles_of_all_rows
+from frame_metrics._engines.narrowing import quantiles_of_all_rows, value_ranges
 from frame_metrics._engines.rows import ComputedKey, Rows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.statistics import Quantile
 from frame_metrics._formulas.terms import ONE, TRUE, Term
-from frame_metrics._groups.bins import Cut, Edges, shortest_between
+from frame_metrics._groups.bins import Edges, shortest_between
+from frame_metrics._groups.calendars import Calendar
+from frame_metrics._groups.keys import Field
 from frame_metrics._hosts.frame import Frame
-
-# To be quick to read, an edge may move by this share of a bin's rows.
-_LEEWAY = 0.05
 
 
 def cut_keys(frame: Frame, rows: Rows, weight: Term = ONE) -> Rows:
-    """The same rows, now able to group by the frame's keys of bins."""
-    for key, values in frame.binned.items():
+    """Returns the same rows, now able to group by the frame's keys of bins."""
+    for key, (values, *instants) in frame.binned.items():
         assert key.field is not None
-        cut: Cut | int = key.spec.cut
-        if isinstance(cut, int):
-            cut = equal_bins(rows, values, cut, weight)
-        labels = partial(cut.labels, rows.host, like=frame.like(key.field))
-        if isinstance(key.spec.cut, Edges):
-            cut = key.spec.cut.as_stored_in(key.field.float_bits)
-        rows.computed[key] = ComputedKey(cut.term(values), labels)
+        cut = key.spec.cut
+        if isinstance(cut, Calendar):
+            rows.computed[key] = _periods(frame, key.field, cut, values, *instants)
+            continue
+        shown = equal_bins(rows, values, cut, weight) if isinstance(cut, int) else cut
+        stored = shown if isinstance(cut, int) else cut.as_stored_in(key.field.float_bits)
+        labels = partial(rows.host.intervals, [-math.inf, *shown.edges, math.inf])
+        rows.computed[key] = ComputedKey(stored.term(values), labels)
     return rows
 
 
-def equal_bins(rows: Rows, values: Term, count: int, weight: Term) -> Edges:
-    """Edges for bins of about equal weight. They are the same on every engine."""
-    scope = (abs(values) < math.inf) & (
-        TRUE if weight is ONE else (weight > 0) & (weight < math.inf)
+def _periods(
+    frame: Frame, field: Field, calendar: Calendar, local: Term, utc: Term | None = None
+) -> ComputedKey:
+    host, like = frame.host, frame.like(field)
+    if calendar.every.unit == "i":
+        return ComputedKey(
+            calendar.term(local), lambda periods: host.nullable_integers(calendar.starts(periods))
+        )
+    if utc is None:
+        return ComputedKey(
+            calendar.term(local),
+            lambda periods: host.from_times(calendar.starts(periods), like, local=True),
+        )
+    return ComputedKey(
+        calendar.zoned_term(local, utc),
+        lambda periods: host.from_times(calendar.zoned_starts(periods), like, local=False),
     )
-    cuts = np.arange(1, count) / count
-    shares = [0, *(cuts - _LEEWAY / count), *(cuts + _LEEWAY / count), 1]
+
+
+@np.errstate(all="ignore")
+def equal_bins(rows: Rows, values: Term, count: int, weight: Term) -> Edges:
+    """Returns edges for bins of as equal a weight as ties allow, the same on every engine."""
+    has_weight = TRUE if weight is ONE else (weight > 0) & (weight < math.inf)
+    scope, shares = (abs(values) < math.inf) & has_weight, np.arange(1, count) / count
     quantiles = [stat.quantile(values, share, weight, scope) for share in shares]
-    least, *ends, most = overall_quantiles(rows, quantiles)
-    if math.isnan(least):
+    found = np.array(overall_quantiles(rows, quantiles))
+    if np.isnan(found).any():
         return Edges(())
-    edges = list(map(shortest_between, ends[: count - 1], ends[count - 1 :]))
-    # A value that fills a bin by itself is cut off from those below it too.
-    masses = {edge for edge in edges if edges.count(edge) > 1 or edge == most} - {least}
-    below = [stat.max_of(values, scope & (values < mass)) for mass in masses]
-    if below:
-        cells = rows.reduce((), below)
-        edges += [float(cells[largest][0]) for largest in below]
-    return Edges(tuple(sorted({edge for edge in edges if edge < most})))
+    # Each quantile's value gets a range of its own, as its rows may go to either side of the edge.
+    probes = Edges(tuple(np.unique([found, np.nextafter(found, -np.inf)]).tolist()))
+    lows, highs, weights = value_ranges(rows, quantiles[0], probes.term(values))
+    below = weights.cumsum()[:-1] / weights.sum()
+    if not len(below):
+        return Edges(())
+    nearest = np.unique(((below[1:] + below[:-1]) / 2).searchsorted(shares + 1e-9))
+    return Edges(tuple(map(shortest_between, highs[nearest].tolist(), lows[nearest + 1].tolist())))
 
 
 def overall_quantiles(rows: Rows, quantiles: Sequence[Quantile]) -> list[float]:
-    """A query would sort the rows for each quantile, where narrowing serves them all at once."""
+    """Returns quantiles of all the rows. A query would sort for each, so it narrows in instead."""
     if rows.store is None:
         found = quantiles_of_all_rows(rows, quantiles)
     else:

@@ -33,8 +33,9 @@ def _kind(name: str) -> Kind:
 class DuckDBFrame(SqlFrame):
     name = "DuckDB"
     sorts_all_rows = True
-    local_microseconds = "epoch_us(CAST({0} AS TIMESTAMP))"
-    utc_microseconds = "epoch_us({0})"
+    # A cast to TIMESTAMP would round nanoseconds up, and follow the session's Calendar.
+    zoneless_microseconds = utc_microseconds = "epoch_us({0})"
+    local_microseconds = "epoch_us({0}) + 1000000 * date_part('timezone', {0})"
     lowest_spelling = "decode(min(encode({0})))"
     conversions: ClassVar = {"dates": "epoch(column)", "durations": "epoch(column)"}
 

@@ -10,7 +10,8 @@ from frame_metrics._checks import check_label, repeated
 from frame_metrics._engines.protocol import Clock, Values
 from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.terms import Term, column
-from frame_metrics._groups.bins import Bins, Periods
+from frame_metrics._groups.bins import Bins
+from frame_metrics._groups.calendars import Calendar
 from frame_metrics._groups.columns import Host
 from frame_metrics._groups.keys import Field, Key, Keys, as_list
 from frame_metrics._groups.windows import Rolling
@@ -27,8 +28,8 @@ class Frame(ABC):
     def __init__(self, host: Host, labels: Sequence[Hashable]) -> None:
         self.host, self.labels = host, labels
         self.inputs: list[Values] = []
-        # For each key of bins, the term that it cuts.
-        self.binned: dict[Key, Term] = {}
+        # For each key of bins, the term that it cuts and, where a clock repeats, the instants.
+        self.binned: dict[Key, tuple[Term, ...]] = {}
         self._keys: dict[Hashable, Key] = {}
 
     @abstractmethod
@@ -115,16 +116,18 @@ class Frame(ABC):
     def _bins_key(self, argument: str, spec: Bins) -> Key:
         is_resolved = isinstance(spec.column, Field)
         field = spec.column if is_resolved else self.field(argument, spec.column)
-        if isinstance(spec.cut, Periods):
-            spec.cut.every.check_suits(argument, self.time_kind(argument, field))
-            values = self.time(argument, field, "local")
+        if isinstance(spec.cut, Calendar):
+            spec.cut.every.check_suits(argument, kind := self.time_kind(argument, field))
+            values: tuple[Term, ...] = (self.time(argument, field, "local"),)
+            if kind == "zoned times" and spec.cut.splits_repeated_hour:
+                values += (self.time(argument, field),)
         elif self.holds_dates(field):
             raise TypeError(
                 f"{argument}: column {field.name!r} holds dates, so bin it by a duration, as in "
                 f"fm.bins({field.name!r}, '1mo')."
             )
         else:
-            values = self.term(Values(self.as_numbers(argument, field)))
+            values = (self.term(Values(self.as_numbers(argument, field))),)
         key = self._keys.setdefault((field, spec.cut), Key(field.name, field, spec))
         self.binned[key] = values
         return key

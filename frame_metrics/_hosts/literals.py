@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -30,6 +31,11 @@ def as_json(host: Host, label: Column) -> Any:
     microseconds, nanoseconds = divmod(ticks, 1000)
     text = str(dt.timedelta(microseconds=microseconds))
     return f"{text}{'' if '.' in text else '.000000'}{nanoseconds:03}" if nanoseconds else text
+
+
+def as_text(host: Host, label: Column) -> str:
+    """Returns the one value of this column as a reader would write it."""
+    return str(as_json(host, label)).removesuffix(" 00:00:00")
 
 
 def _plain(value: Any) -> Any:
@@ -65,6 +71,20 @@ def find_value(argument: str, name: object, host: Host, labels: Column, value: A
         coarse = known.values.astype(f"{known.values.dtype.kind}8[us]")
         found = index.find(known._replace(values=coarse)) == 0
     return found
+
+
+def find_span(argument: str, name: object, host: Host, labels: Column, value: Any) -> Array:
+    """Tells which labels a value names. A text such as "2024" names every time in its span."""
+    kind = "dates" if isinstance(labels.dtype, pd.PeriodDtype) else host.typed(labels).kind
+    span = value if isinstance(value, pd.Period) else None
+    if isinstance(value, str) and not re.search(r":\d\d.*([+-]\d|Z)", value):
+        with suppress(ValueError):  # find_value explains what is wrong with it.
+            span = pd.Period(value)
+    if kind not in ("dates", "zoned times") or span is None:
+        return find_value(argument, name, host, labels, value)
+    times = host.times(labels, local=True)
+    start, end = (own.start_time.to_datetime64().astype("M8[us]") for own in (span, span + 1))
+    return np.asarray((start <= times) & (times < end))
 
 
 def _read(value: Any, like: Typed) -> Typed:

@@ -11,8 +11,8 @@ from frame_metrics._groups.bins import as_positions
 from frame_metrics._groups.columns import Kind, Typed
 from frame_metrics._groups.memory_layout import Chunk, array_chunk, arrow_chunks
 from frame_metrics._hosts.pandas_keys import code as code
-from frame_metrics._hosts.pandas_keys import integer_chunks
-from frame_metrics._hosts.pandas_keys import sorted_texts as sorted_texts
+from frame_metrics._hosts.pandas_keys import integer_chunks, joined_if_fragmented
+from frame_metrics._hosts.pandas_keys import order_of_texts as order_of_texts
 from frame_metrics._messages import not_times
 from frame_metrics._typing import Array, Column, TimeKind
 
@@ -180,7 +180,7 @@ def times(column: Column, local: bool = False) -> Array:
 
 def chunks(column: Column) -> list[Chunk] | None:
     if _is_arrow(column):
-        values = column.__arrow_array__()
+        values = joined_if_fragmented(column)
         # pyarrow cannot pick rows out of views, so they are left to `code`, which converts them.
         return None if str(values.type) == "string_view" else arrow_chunks(values)
     if isinstance(column, np.ndarray):
@@ -245,3 +245,9 @@ def stack(parts: Sequence[Column | int]) -> Column:
 def frame(columns: dict[Hashable, Column]) -> Any:
     arrays = (_series(c) if types.is_object_dtype(c.dtype) else c for c in columns.values())
     return pd.DataFrame(dict(zip(columns, arrays, strict=True)), copy=False)
+
+
+def time_frame(name: Hashable, times: Column) -> Any:
+    """Returns a frame of times alone. They are its index, where any `Grouper` finds them."""
+    index = pd.Index(times, name=name, copy=False)
+    return pd.DataFrame({name: index}, index, copy=False)

@@ -121,7 +121,9 @@ class PandasFrame(LocalFrame):
         index = self._frame.index
         if values.index.equals(index):
             return values
-        if values.index.is_unique and index.isin(values.index).all():
+        # Beside a repeated index, a Series as long as the frame was most likely meant by position.
+        is_doubtful = len(values) == len(index) and not index.is_unique
+        if values.index.is_unique and not is_doubtful and index.isin(values.index).all():
             return values.reindex(index)
         cause = "its index does not match the frame's. To go by position, pass its .to_numpy()"
         raise messages.not_lined_up(argument, f"Series {values.name!r}", cause)
@@ -207,6 +209,18 @@ def _field(name: Hashable, values: Any) -> Field:
     column = unwrap(values)
     if isinstance(column.dtype, pd.SparseDtype):
         column = np.asarray(column)
+    if isinstance(column, np.ndarray) and not column.dtype.isnative:
+        column = column.astype(column.dtype.newbyteorder("="))
+    if isinstance(column.dtype, pd.ArrowDtype):
+        arrow_type = str(column.dtype.pyarrow_dtype)
+        if arrow_type == "halffloat":  # Arrow has few functions for it, and some misread its bits.
+            halves = column.__arrow_array__().cast("float32")
+            return Field(name, pd.arrays.ArrowExtensionArray(halves), 16)
+        if arrow_type.startswith(("binary_view", "extension<arrow.")):
+            raise TypeError(
+                f"Column {name!r} has the Arrow type {arrow_type}, which pandas cannot sort or "
+                "compare. Convert it to text, bytes or numbers."
+            )
     return Field(name, column, 8 * column.dtype.itemsize if column.dtype.kind == "f" else 64)
 
 

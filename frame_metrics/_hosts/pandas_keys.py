@@ -1,15 +1,16 @@
 """Codes a pandas column of keys."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from pandas.api import types
 
 from frame_metrics._groups.columns import Codes, Labels
 from frame_metrics._groups.integers import code_integers
-from frame_metrics._groups.memory_layout import Chunk, arrow_chunks
+from frame_metrics._groups.memory_layout import Chunk, is_fragmented
+from frame_metrics._groups.text_order import text_order
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
@@ -28,14 +29,15 @@ def code(column: Column) -> Codes:
     return _code_by_hashing(column)
 
 
-def sorted_texts(column: Column) -> list[Chunk]:
-    """Of an Arrow column, with null last. polars sorts as Arrow does, and faster."""
-    return arrow_chunks(pl.Series(_arrow(column)).sort(nulls_last=True)) or []
-
-
-def _is_arrow_text(column: Column) -> bool:
-    is_arrow = isinstance(column, pd.arrays.ArrowExtensionArray)
-    return is_arrow and types.is_string_dtype(column.dtype)
+def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array] | None = None) -> Array:
+    """Returns the positions that sort an Arrow column of distinct texts, with null last."""
+    texts = _arrow(column).cast("large_binary").combine_chunks()
+    _, offsets, content = texts.buffers()
+    order = text_order(
+        np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset),
+        np.frombuffer(content or b"", np.uint8),
+    )
+    return order[np.asarray(texts.is_null())[order].argsort(kind="stable")]
 
 
 def integer_chunks(column: Column) -> list[Array] | None:
@@ -44,12 +46,21 @@ def integer_chunks(column: Column) -> list[Array] | None:
     if not (is_times or column.dtype.kind in "iu") or column.isna().any():
         return None
     if isinstance(column, pd.arrays.ArrowExtensionArray):
-        return [chunk.to_numpy() for chunk in _arrow(column).chunks]
+        return [chunk.to_numpy() for chunk in joined_if_fragmented(column).chunks]
     return [column.view("i8") if is_times else column.to_numpy(column.dtype.numpy_dtype)]
 
 
 def _arrow(column: Column) -> Any:
     return column.__arrow_array__()
+
+
+def joined_if_fragmented(column: Column) -> Any:
+    """Returns the Arrow array in a column, with many short chunks joined into one."""
+    import pyarrow as pa
+
+    values = _arrow(column)
+    is_short = is_fragmented(values.num_chunks, len(values))
+    return pa.table([values], [""]).combine_chunks()[0] if is_short else values
 
 
 def _code_categories(column: Column) -> Codes:
@@ -101,9 +112,13 @@ def _code_arrow(column: Column) -> Codes:
 
 
 def _sort_order(distinct: Column) -> Array:
-    if _is_arrow_text(distinct) and len(distinct) > THRESHOLDS.sorted_texts:
-        # In the same order as Arrow would, and several times faster.
-        return np.asarray(pl.Series(_arrow(distinct)).arg_sort().to_numpy(), np.intp)
+    is_arrow = isinstance(distinct, pd.arrays.ArrowExtensionArray)
+    if (
+        is_arrow
+        and types.is_string_dtype(distinct.dtype)
+        and len(distinct) > THRESHOLDS.sorted_texts
+    ):
+        return order_of_texts(distinct)
     if not types.is_object_dtype(distinct.dtype):
         return np.asarray(distinct.argsort())
     values = distinct.tolist()

@@ -1,6 +1,6 @@
 """The `Host` for polars. A column is a Series."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from frame_metrics._groups.bins import as_positions, range_texts
 from frame_metrics._groups.columns import Codes, Labels, Typed
 from frame_metrics._groups.integers import code_integers
-from frame_metrics._groups.memory_layout import Chunk, arrow_chunks
+from frame_metrics._groups.memory_layout import Chunk, arrow_chunks, is_fragmented
 from frame_metrics._groups.sampling import KeyKind, code_by_sample
 from frame_metrics._groups.threads import blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -121,6 +121,8 @@ def code(column: Column) -> Codes:
         return _code_categories(column)
     if isinstance(dtype, _MADE_OF_INTEGERS) and not column.has_nulls():
         physical = column.to_physical() if dtype.is_temporal() else column
+        if is_fragmented(physical.n_chunks(), len(physical)):
+            physical = physical.rechunk()
         chunks = physical.get_chunks() if physical.n_chunks() > 1 else [physical]
         return code_integers([chunk.to_numpy() for chunk in chunks], column)
     if isinstance(dtype, pl.Object):
@@ -133,9 +135,10 @@ def code(column: Column) -> Codes:
     return code_by_sample(column, hashable, code) or _code_by_sorting(column)
 
 
-def sorted_texts(column: Column) -> list[Chunk]:
-    """With null last."""
-    return arrow_chunks(column.sort(nulls_last=True)) or []
+def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array]) -> Array:
+    """Sorting the texts and looking them up is several times faster than asking for their order."""
+    chunks = arrow_chunks(column.sort(nulls_last=True)) or []
+    return np.concatenate([positions_of(chunk) for chunk in chunks])
 
 
 def _null_last(codes: Any) -> tuple[Array, int]:
@@ -180,7 +183,11 @@ def _code_categories(column: pl.Series) -> Codes:
 
 def chunks(column: Column) -> list[Chunk] | None:
     is_plain = isinstance(column.dtype, (*_MADE_OF_INTEGERS, pl.Float32, pl.Float64, pl.String))
-    return arrow_chunks(column) if is_plain else None
+    if not is_plain:
+        return None
+    return arrow_chunks(
+        column.rechunk() if is_fragmented(column.n_chunks(), len(column)) else column
+    )
 
 
 def integers(column: Column) -> Array | None:
@@ -219,3 +226,7 @@ def stack(parts: Sequence[Column | int]) -> Column:
 
 def frame(columns: dict[Hashable, Column]) -> Any:
     return pl.DataFrame([values.alias(name) for name, values in columns.items()])
+
+
+def time_frame(name: Hashable, times: Column) -> Any:
+    return frame({name: times})

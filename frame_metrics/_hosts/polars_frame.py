@@ -13,7 +13,9 @@ from frame_metrics._engines.polars import PolarsEngine, nan_to_null, translator
 from frame_metrics._engines.protocol import Values
 from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.bins import Bins, Periods
+from frame_metrics._groups.bins import Bins
+from frame_metrics._groups.calendars import Calendar
+from frame_metrics._groups.columns import EXACT_MICROSECONDS
 from frame_metrics._groups.keys import Field, Key
 from frame_metrics._hosts import polars_columns
 from frame_metrics._hosts.frame import LocalFrame, Schema, as_vector
@@ -254,7 +256,8 @@ def _as_float(values: Values) -> pl.Expr:
     if values.clock == "local" and getattr(dtype, "time_zone", None):
         column = column.dt.replace_time_zone(None)
     if values.clock is not None:
-        column = column.dt.epoch("us")
+        ticks = column.dt.epoch("us")
+        column = pl.when(ticks > EXACT_MICROSECONDS).then(ticks - ticks % 10**6).otherwise(ticks)
     return column if isinstance(dtype, pl.Float64) else column.cast(pl.Float64)
 
 
@@ -265,7 +268,7 @@ def _dtype(kind: Key | type) -> pl.DataType:
     dtype: pl.DataType = kind.field.source.dtype
     if not isinstance(kind.spec, Bins):
         return dtype
-    if not isinstance(kind.spec.cut, Periods):
+    if not isinstance(kind.spec.cut, Calendar):
         return pl.String()
     return pl.Int64() if dtype.is_numeric() else dtype
 

@@ -26,6 +26,11 @@ _KINDS: dict[str, Kind] = {
     "timestamp": "zoned times",
     "daytimeinterval": "durations",
 }
+# timestampdiff would pass through the session's zone, which lacks some times of the clock.
+_ON_THE_CLOCK = (
+    "86400000000 * unix_date(CAST({0} AS DATE)) + 3600000000 * hour({0}) + 60000000L * minute({0})"
+    " + CAST(1000000 * extract(SECOND FROM {0}) AS BIGINT)"
+)
 _AS_TEXT = (pa.null(), pa.large_string())
 _KEY_BYTES, _NUMBER_BYTES = 40, 8
 
@@ -33,9 +38,7 @@ _KEY_BYTES, _NUMBER_BYTES = 40, 8
 class SparkFrame(SqlFrame):
     name = "Spark"
     sorts_all_rows = False
-    local_microseconds = (
-        "timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({0} AS TIMESTAMP_NTZ))"
-    )
+    zoneless_microseconds = local_microseconds = _ON_THE_CLOCK.format("CAST({0} AS TIMESTAMP_NTZ)")
     utc_microseconds = "unix_micros({0})"
     lowest_spelling = "min({0} COLLATE UTF8_BINARY)"
     conversions: ClassVar = {

@@ -16,6 +16,7 @@ from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import Bins
 from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.columns import EXACT_MICROSECONDS
 from frame_metrics._groups.keys import Field, Key
 from frame_metrics._hosts import pandas_columns
 from frame_metrics._hosts.frame import Frame
@@ -41,7 +42,8 @@ class SqlFrame(Frame):
 
     name: ClassVar[str]
     sorts_all_rows: ClassVar[bool]
-    # SQL for the microseconds since 1970 of `{0}`, on the local clock and, if it is zoned, in UTC.
+    # SQL for the microseconds since 1970 of `{0}`: with no zone, on the local clock, and in UTC.
+    zoneless_microseconds: ClassVar[str]
     local_microseconds: ClassVar[str]
     utc_microseconds: ClassVar[str]
     # SQL for the lowest spelling of the text `{0}`, byte by byte.
@@ -101,7 +103,7 @@ class SqlFrame(Frame):
         raise messages.not_times(argument, field.name, self._describe(field))
 
     def like(self, field: Field) -> Column:
-        if self._kinds[field.source] != "zoned times" or field.on_session_clock:
+        if self._kinds[field.source] != "zoned times":
             return None
         empty = self.fetch(self.project(self._relation, [f"f{field.source}"]).limit(0))
         return self.in_pandas(field.name, empty[0])
@@ -121,10 +123,15 @@ class SqlFrame(Frame):
 
     def _values(self, values: Values) -> str:
         column = f"f{values.field.source}"
-        if values.clock == "utc" and self._kinds[values.field.source] == "zoned times":
-            column = self.utc_microseconds.format(column)
-        elif values.clock is not None:
-            column = self.local_microseconds.format(column)
+        if values.clock is not None:
+            template = self.zoneless_microseconds
+            if self._kinds[values.field.source] == "zoned times":
+                template = (
+                    self.utc_microseconds if values.clock == "utc" else self.local_microseconds
+                )
+            ticks = f"({template.format(column)})"
+            cut = f"CASE WHEN {ticks} > {EXACT_MICROSECONDS} THEN {ticks} % 1000000 ELSE 0 END"
+            column = f"{ticks} - {cut}"
         return f"CAST({column} AS DOUBLE)"
 
     def add(self, rows: Any, columns: Sequence[str]) -> Any:

@@ -18,6 +18,7 @@ from frame_metrics._reporting.drawing import (
     chart_of,
     colour,
     distinct,
+    label_limit,
     one_per_model,
     plain,
 )
@@ -67,7 +68,10 @@ def bars(picture: Picture, top: int | None) -> Any:
     models = list(picture.models)
     base = chart_of(records).encode(
         y=alt.Y(
-            "segment:N", scale=alt.Scale(domain=labels), title=None, axis=alt.Axis(labelLimit=130)
+            "segment:N",
+            scale=alt.Scale(domain=labels),
+            title=None,
+            axis=alt.Axis(labelLimit=label_limit(labels, 130)),
         ),
         yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models)),
         tooltip=picture.tooltip("segment:N"),
@@ -108,7 +112,10 @@ def _axis_of(picture: Picture, key: Key, centres: Array | None) -> tuple[Any, li
     is_known = host.typed(steps.keys[key]).is_known
     domain = [label for label, known in zip(labels, is_known, strict=True) if known]
     x = alt.X(
-        "time:O", scale=alt.Scale(domain=domain), title=title, axis=alt.Axis(labelOverlap=True)
+        "time:O",
+        scale=alt.Scale(domain=domain),
+        title=title,
+        axis=alt.Axis(labelOverlap=True, labelLimit=label_limit(domain, 180)),
     )
     return x, [labels[i] if is_known[i] else None for i in step.group]
 
@@ -178,13 +185,20 @@ def heatmap(picture: Picture, top: int | None) -> Any:
     is_crowded = max(map(len, across), default=0) * len(across) >= 45
     base = chart_of(records).encode(
         alt.Y(
-            "row:N", scale=alt.Scale(domain=down), title=row_title, axis=alt.Axis(labelLimit=110)
+            "row:N",
+            scale=alt.Scale(domain=down),
+            title=row_title,
+            axis=alt.Axis(labelLimit=label_limit(down, 110)),
         ),
         alt.X(
             "column:N",
             scale=alt.Scale(domain=across),
             title=column_title,
-            axis=alt.Axis(labelAngle=-45 if is_crowded else 0, labelOverlap=True),
+            axis=alt.Axis(
+                labelAngle=-45 if is_crowded else 0,
+                labelOverlap=True,
+                labelLimit=label_limit(across, 180),
+            ),
         ),
         tooltip=picture.tooltip("row:N", "column:N"),
     )

@@ -57,9 +57,21 @@ def heading(text: str, *notes: str) -> Any:
     )  # fmt: skip
 
 
+def label_limit(labels: Iterable[str], pixels: int) -> int:
+    """Returns the width at which Vega cuts labels. It would cut an emoji in half, and fail."""
+    return 0 if any(max(label, default="") > "\uffff" for label in labels) else pixels
+
+
 def colour(field: str, names: Sequence[str], title: str | None = None) -> Any:
     palette: Any = {"range": _COLOURS} if len(names) <= len(_COLOURS) else {"scheme": "tableau20"}
-    legend = alt.Legend(orient="bottom", title=title, columns=3, labelLimit=90, symbolOpacity=1)
+    legend = alt.Legend(
+        orient="bottom",
+        title=title,
+        titleLimit=0,
+        columns=3,
+        labelLimit=label_limit(names, 90),
+        symbolOpacity=1,
+    )
     scale = alt.Scale(domain=list(names), **palette)
     return alt.Color(f"{field}:N", scale=scale, legend=legend if len(names) > 1 else None)
 

@@ -62,6 +62,8 @@ def _change(study: Study, metric: Metric, time: Key, tables: dict[str, Any]) -> 
         f"{words.score(first, metric, study.options.percent)} in {before} to "
         f"{words.score(last, metric, study.options.percent)} in {after}."
     )
+    if keys and any(g is not None and not set(keys) <= set(g) for g in (plan.sum_to, plan.units)):
+        text = f"Scored within each segment, unlike in the chart, t{text[1:]}"
     if not keys or not math.isfinite(last - first):
         yield tag("p", text)
         return

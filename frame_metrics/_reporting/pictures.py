@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from frame_metrics._groups.bins import Bins, Cut, Edges, Periods, as_positions
+from frame_metrics._groups.bins import Bins, Cut, Edges, as_positions
+from frame_metrics._groups.calendars import Calendar, period_for
 from frame_metrics._groups.columns import microseconds
-from frame_metrics._groups.durations import period_for
 from frame_metrics._groups.keys import Key, union
 from frame_metrics._reporting import charts
 from frame_metrics._reporting.drawing import Picture, distinct
@@ -56,7 +56,7 @@ def line(plan: Plan, picture: Picture, key: Key, top: int | None = None) -> Any:
     first, last = np.min(times[np.isfinite(times)]), np.max(times[np.isfinite(times)])
     edges = np.linspace(first, last, MOST_POINTS + 1)
     cut: Cut = (
-        Periods(period_for(last - first, MOST_POINTS))
+        Calendar(period_for(last - first, MOST_POINTS))
         if is_dated
         else Edges(tuple(edges[1:-1].tolist()))
     )
@@ -67,7 +67,7 @@ def line(plan: Plan, picture: Picture, key: Key, top: int | None = None) -> Any:
         None if own is None else union(own, (key,)) for own in (plan.sum_to, plan.units)
     )
     pooled = picture_of(replace(plan, levels=(level,), sum_to=sum_to, units=units))
-    if isinstance(cut, Periods):
+    if isinstance(cut, Calendar):
         return charts.line(
             pooled, stretch, top, f"Each point pools the rows of one {_PERIODS[cut.every.unit]}."
         )

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
+from uuid import uuid4
 
 from frame_metrics._checks import check_installed
 from frame_metrics._formulas.catalogue import CATALOGUE
@@ -48,8 +48,9 @@ class Report:
             )
         if not target.parent.is_dir():
             raise FileNotFoundError(f"path: there is no folder {target.parent}. Create it first.")
-        with TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, "draft")
+        # A file made in a private folder would keep that folder's permissions on Windows.
+        draft = target.with_name(f".{uuid4().hex}.draft")
+        try:
             if suffix == ".xlsx":
                 from frame_metrics._reporting.workbook import write_workbook
 
@@ -59,6 +60,8 @@ class Report:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             return draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def _repr_html_(self) -> str:
         return self.html.partition("<body>")[2].rpartition("</body>")[0]

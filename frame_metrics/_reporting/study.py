@@ -12,7 +12,8 @@ from frame_metrics._formulas.binding import Model
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.ops import mean
-from frame_metrics._groups.bins import Bins, Periods
+from frame_metrics._groups.bins import Bins
+from frame_metrics._groups.calendars import Calendar
 from frame_metrics._groups.keys import Key, Keys, union
 from frame_metrics._scoring.contest import Contest, size_metric
 from frame_metrics._scoring.evaluation import heading_of, needed_for_scores, score_columns
@@ -74,7 +75,7 @@ class Study:
 
     def _is_time(self, key: Key) -> bool:
         if isinstance(key.spec, Bins):
-            return isinstance(key.spec.cut, Periods)
+            return isinstance(key.spec.cut, Calendar)
         return key.field is not None and self.plan.frame.holds_dates(key.field)
 
     @np.errstate(all="ignore")

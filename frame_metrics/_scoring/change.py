@@ -8,12 +8,14 @@ import numpy as np
 
 from frame_metrics._formulas.binding import Line, Score, bind_line
 from frame_metrics._formulas.gradient import denominator, gradient, under_root, without_root
+from frame_metrics._formulas.statistics import ROWS
 from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.bins import Bins
 from frame_metrics._groups.cells import Cells, Membership
-from frame_metrics._groups.keys import Key
-from frame_metrics._hosts.literals import find_value
+from frame_metrics._groups.keys import Key, union
 from frame_metrics._scoring.differences import standard_errors
 from frame_metrics._scoring.influence import Spread
+from frame_metrics._scoring.periods import PeriodChoice
 from frame_metrics._scoring.plan import Plan
 from frame_metrics._scoring.run import (
     Level,
@@ -27,6 +29,9 @@ from frame_metrics._scoring.scores import Heading, LevelScores
 from frame_metrics._typing import Array
 
 _NUMBERS = ("before", "after", "rate_effect", "mix_effect", "effect")
+
+
+_PERIODS = ("period_before", "period_after")
 
 
 class Explained(NamedTuple):
@@ -57,32 +62,52 @@ class Change:
             *_NUMBERS,
             *(() if self.plan.options.ci is None else ("diff", "diff_low", "diff_high")),
         ]
-        return Heading(self.plan, [*((n, int) for n in counts), *((n, float) for n in numbers)])
+        columns = dict.fromkeys(counts, int) | dict.fromkeys(numbers, float)
+        return Heading(self.plan, [*columns.items(), *((name, str) for name in _PERIODS)])
 
     def run(self) -> list[LevelScores]:
         return [explained.scores for explained in self.explain()]
 
     @np.errstate(all="ignore")
     def explain(self) -> list[Explained]:
-        plan, found = self.plan, []
+        plan, found, sizes = self.plan, [], set()
         for sample in samples(plan, Sample(open_rows(plan), plan.models, plan.levels)):
             lines = sample.lines(plan)
             # Clusters are measured later, for the two periods alone.
             for level in measure_levels(replace(plan, cluster=None), sample, lines):
+                sizes.add((level.cells[ROWS].sum(), level.cells[lines[0].counts["n"]].sum()))
                 found.append(self._explain(sample, level, lines))
+        if len(sizes) > 1:
+            raise self._not_nested()
         return found
+
+    def _not_nested(self) -> ValueError:
+        grains = {"sum_to": self.plan.sum_to, "average_over": self.plan.units}
+        fixes = [
+            f"{argument}={[key.name for key in union(self.plan.keys, keys)]}"
+            for argument, keys in grains.items()
+            if keys is not None
+        ]
+        return ValueError(
+            "totals: some sums or units span several segments, so the segments' effects would not "
+            f"add up to the total's change. Pass {' and '.join(fixes)}, or drop totals."
+        )
 
     def _explain(self, sample: Sample, level: Level, lines: Sequence[Line]) -> Explained:
         cells, keys = level.cells, level.keys[:-1]
         periods, by_period = cells.parents((self.period,))
         labels = sample.rows.labels(self.period, periods.keys[self.period])
-        chosen = self._choose(
-            labels, by_period.add(np.sum([cells[line.counts["n"]] for line in lines], axis=0))
-        )
-        is_inside = np.isin(by_period.group, chosen)
+        count = "n" if self.plan.sum_to is None else "n_rows"
+        scored_rows = by_period.add(np.sum([cells[line.counts[count]] for line in lines], axis=0))
+        are_bins = isinstance(self.period.spec, Bins)
+        choice = PeriodChoice(cells.host, self.period.name, labels, scored_rows, are_bins)
+        chosen = choice.choose(self.before, self.after)
+        is_inside = np.isin(by_period.group, np.concatenate(chosen))
         inside = cells.take(np.flatnonzero(is_inside))
         segments, by_segment = inside.parents(keys)
-        sides = [_side(inside, by_segment, by_period.group[is_inside] == one) for one in chosen]
+        sides = [
+            _side(inside, by_segment, np.isin(by_period.group[is_inside], one)) for one in chosen
+        ]
 
         factor = self.plan.options.metrics[0]._factor(self.plan.options.percent)
         numbers = factor * np.swapaxes([_effects(line.scores[0], *sides) for line in lines], 0, 1)
@@ -97,7 +122,9 @@ class Change:
         if self.plan.options.ci is not None:
             side = sample.rows.lookup(
                 periods,
-                np.select([np.arange(periods.size) == one for one in chosen], [0.0, 1.0], 2.0),
+                np.select(
+                    [np.isin(np.arange(periods.size), one) for one in chosen], [0.0, 1.0], 2.0
+                ),
             )
             by_any = cells.parents(keys)[1]
             margin = factor * self._margins(replace(sample, levels=[keys]), side)
@@ -107,38 +134,12 @@ class Change:
                 columns["diff"] - margin,
                 columns["diff"] + margin,
             )
-        shown = cells.host.to_list(cells.host.take(labels, np.array(chosen)))
+        shown = [choice.describe(own) for own in chosen]
+        for name, text in zip(_PERIODS, shown, strict=True):
+            columns[name] = np.full(columns["before"].shape, text)
         overall = [[side.whole[line.scores[0].value][0] for side in sides] for line in lines]
         scores = LevelScores.of(sample.rows, segments, columns)
         return Explained(scores, shown, factor * np.array(overall))
-
-    def _choose(self, labels: Any, scored_rows: Array) -> list[int]:
-        """The positions of the two periods among all."""
-        host, name = self.plan.frame.host, self.period.name
-        usable = np.flatnonzero((scored_rows > 0) & host.typed(labels).is_known)
-
-        def find(argument: str, value: Any) -> int:
-            found = np.flatnonzero(find_value(argument, name, host, labels, value))
-            if not len(found):
-                latest = ", ".join(map(str, host.to_list(host.take(labels, usable[-5:]))))
-                raise ValueError(
-                    f"{argument}: {name!r} has no period {value!r}. Pass one that it has; the "
-                    f"latest are {latest or 'none'}."
-                )
-            return int(found[0])
-
-        before = None if self.before is None else find("before", self.before)
-        after = None if self.after is None else find("after", self.after)
-        if after is None and len(usable):
-            after = int(usable[-1])
-        if before is None and after is not None and len(earlier := usable[usable < after]):
-            before = int(earlier[-1])
-        if before is None or after is None or before == after:
-            raise ValueError(
-                f"period: a change needs two periods of {name!r} that have scored rows. Pass two "
-                "different values as before and after, or a finer period."
-            )
-        return [before, after]
 
     def _margins(self, sample: Sample, side: Term) -> Array:
         """Half the width of each segment's interval. A cluster in both periods is paired."""

@@ -11,7 +11,7 @@ from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import Line, Model, bind_line
 from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.terms import ONE, TRUE, Term, any_of, isnan
+from frame_metrics._formulas.terms import ONE, TRUE, Term, any_of, isnan, where
 from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.keys import Keys, union
 from frame_metrics._groups.windows import roll_windows
@@ -127,12 +127,19 @@ def _total_weight(model: Model) -> Term:
     return ONE if model.weight is ONE else stat.sum_of(model.weight, ~isnan(model.weight))
 
 
+def _totals(model: Model) -> list[Term]:
+    """Returns the sums of the actual and the prediction: priced, and for scores without a unit."""
+    priced = [stat.clean_sum(column, model.scored) for column in (model.actual, *model.predicted)]
+    if model.price is ONE:
+        return priced
+    is_free = stat.count(model.price > 0, model.scored) == 0
+    unpriced = (stat.clean_sum(column, model.scored) for column in model.unit_free)
+    return [*priced, *(where(is_free, a, b) for a, b in zip(unpriced, priced, strict=True))]
+
+
 def _sums(plan: Plan, sample: Sample, sum_to: Keys) -> list[Sample]:
     counts = [stat.count(TRUE, model.scored) for model in sample.models]
-    totals = [
-        [stat.clean_sum(column, model.scored) for column in (model.actual, *model.predicted)]
-        for model in sample.models
-    ]
+    totals = [_totals(model) for model in sample.models]
     weight = _total_weight(sample.models[0])
     formulas = [weight, *counts, *(term for own in totals for term in own)]
     formulas += [count for model in sample.models for count in model.counts.values()]
@@ -148,7 +155,7 @@ def _sums(plan: Plan, sample: Sample, sum_to: Keys) -> list[Sample]:
         weights = ONE if weight is ONE else rows.add_column(cells[weight])
         models = []
         for model, count, sums, own in zip(sample.models, counts, totals, scales, strict=True):
-            actual, predicted = (rows.add_column(cells[total]) for total in sums)
+            actual, predicted, *unit_free = (rows.add_column(cells[total]) for total in sums)
             models.append(
                 Model(
                     actual,
@@ -159,6 +166,7 @@ def _sums(plan: Plan, sample: Sample, sum_to: Keys) -> list[Sample]:
                     {term: rows.add_column(values) for term, values in own.items()},
                     model.resolution,
                     noise=stat.SUM_NOISE,
+                    unit_free=tuple(unit_free or (actual, predicted)),
                 )
             )
         found.append(Sample(rows, models, [level]))

@@ -18,9 +18,15 @@ from frame_metrics._calls.segments.splits import Searched, Split, split
 from frame_metrics._engines.passes import measure
 from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas import statistics as stat
-from frame_metrics._formulas.binding import Line, Model, Score, bind_line
+from frame_metrics._formulas.binding import Line, Model, Score, bind_line, is_mean
 from frame_metrics._formulas.catalogue import CATALOGUE
-from frame_metrics._formulas.gradient import denominator, gradient, is_of_sums, row_share
+from frame_metrics._formulas.gradient import (
+    denominator,
+    gradient,
+    is_of_sums,
+    is_ratio_of_sums,
+    row_share,
+)
 from frame_metrics._formulas.metric import TARGETS, Metric
 from frame_metrics._formulas.statistics import Max, Quantile
 from frame_metrics._formulas.terms import ONE, Term, add_up
@@ -172,21 +178,25 @@ class Hunt:
         value, n_searched = searched.scores[0].value, searched.counts["n"]
         with rows.store.temporary_key(key, rows.host.column(_in_any(splits, [segment]))):
             [sides] = measure(rows, [(key,)], [*line.terms(), value, n_searched])
-        (_, own), errors, (_, mean_actual), (_, wape) = (sides[s.value] for s in line.scores)
-        (rest, searched_own), n = sides[value], sides[line.counts["n"]]
-        gap = 0 if math.isclose(searched_own, rest, rel_tol=1e-9) else searched_own - rest
-        sign = segment.sample.sign[0]
-        if segment.sample.mass[0] == 0:  # It has error, and nothing to set that against.
-            gap = sign * math.inf
-        percent = 100 if self.plan.options.percent else 1
+        (rest, own), errors, (_, mean_actual), (_, wape) = (sides[s.value] for s in line.scores)
+        (usual, searched_own), n = sides[value], sides[line.counts["n"]]
         factor = self.metric._factor(self.plan.options.percent)
+        if math.isclose(searched_own, usual, rel_tol=1e-9):
+            excess = 0
+        elif is_ratio_of_sums(self.metric._term) and not is_mean(self.metric._term):
+            # In the error's own unit, which has a value even where nothing sold.
+            pull = sum(sides[slope][0] * sides[s][1] for s, slope in gradient(value).items())
+            excess = pull * abs(sides[denominator(searched.scores[0])][0])
+        else:
+            excess = factor * sides[n_searched][1] * (searched_own - usual)
+        percent = 100 if self.plan.options.percent else 1
         conditions = [splits[position].condition(code) for position, code in segment.codes.items()]
         return {name: sides[count][1] for name, count in line.counts.items()} | {
             "segment": rules.as_text(conditions),
             "wape": percent * wape,
             self.metric.name: factor * own,
             f"{self.metric.name}_rest": factor * rest,
-            "excess": factor * sides[n_searched][1] * sign * gap * segment.own_share,
+            "excess": excess * segment.sample.sign[0] * segment.own_share,
             "row_share": percent * n[1] / n.sum(),
             "error_share": percent * errors[1] / np.nansum(errors),
             "mean_actual": mean_actual,

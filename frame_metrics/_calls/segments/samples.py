@@ -38,6 +38,11 @@ class Samples(NamedTuple):
     def rest_of(self, whole: "Samples") -> "Samples":
         return whole.without(self.n, self.mass, self.total)
 
+    def excess(self, other: "Samples") -> Array:
+        """Returns the error beyond what these rows would have at the other rows' score."""
+        beyond = self.total - self.mass * other.total / other.mass
+        return np.asarray(self.sign * np.where(self.mass < 0, -beyond, beyond))
+
     def gap(self, other: "Samples") -> Array:
         return np.asarray(self.sign * (self.total / self.mass - other.total / other.mass))
 

@@ -16,6 +16,7 @@ from frame_metrics._groups.alignment import GroupIndex, typed_keys
 from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._hosts import pandas_columns
+from frame_metrics._scoring.influence import FEWEST_UNITS
 from frame_metrics._typing import Array
 
 _UNITS_TO_TRUST = 50
@@ -119,7 +120,7 @@ class Search:
         causes = []
         for family in self._families.values():
             samples = family.samples
-            excess = samples.n * samples.gap(samples.rest_of(self._whole)) * family.own_share
+            excess = samples.excess(samples.rest_of(self._whole)) * family.own_share
             causes += [(excess[i], family, i) for i in np.flatnonzero(family.is_cause)]
         for _, family, i in sorted(causes, key=lambda cause: -cause[0]):
             yield Segment(
@@ -173,6 +174,11 @@ class Search:
         cells, samples, z = self._measure(keys)
         large = np.flatnonzero((samples.n >= self._settings.min_rows) & (samples.n < self._whole.n))
         samples, target = samples.take(large), self._evidence.target
+        if not self._settings.is_tested:  # Only a test needs several units, and a variance.
+            units = np.maximum(samples.units, FEWEST_UNITS)
+            samples = samples._replace(
+                units=units, variance=np.nan_to_num(samples.variance, posinf=0)
+            )
         # Few rows can look steady by luck, so they are held to the variance that is usual.
         variances = samples.variance[np.isfinite(samples.variance)]
         usual = np.median(variances) if len(variances) else 0
@@ -185,7 +191,7 @@ class Search:
         p_value = samples.p_value(rest)
         if target is not None:  # To differ from the rest is no fault if it is the rest that is off.
             p_value = np.maximum(p_value, samples.p_value_beyond(target))
-        if z is not None:
+        if z is not None and self._settings.is_tested:
             p_value = np.maximum(p_value, ndtr(-samples.sign * z[large]))
         keys_only = Cells(cells.host, cells.keys, cells.size).take(large)
         return _Family(keys_only, samples, p_value, np.ones(len(large)), np.ones(len(large), bool))
@@ -224,7 +230,7 @@ class Search:
         that is still significant. Otherwise the segment stands whole.
         """
         left, rest = own.without(*sums), own.rest_of(self._whole)
-        share = np.where(left.n > 0, left.n * left.gap(rest) / (own.n * own.gap(rest)), 0)
+        share = np.where(left.n > 0, left.excess(rest) / own.excess(rest), 0)
         stands_whole = ~(share < 0.5)
         is_significant = left.p_value(rest) <= self._threshold
         return np.where(stands_whole, 1, share), stands_whole | is_significant

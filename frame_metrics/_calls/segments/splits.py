@@ -10,8 +10,8 @@ from frame_metrics._calls.segments.rules import Condition
 from frame_metrics._checks import check_label
 from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.bins import Bins, Cut, Edges, Periods
-from frame_metrics._groups.durations import period_for
+from frame_metrics._groups.bins import Bins, Cut, Edges
+from frame_metrics._groups.calendars import Calendar, period_for
 from frame_metrics._groups.grouping import number_groups
 from frame_metrics._groups.keys import Key, as_list
 from frame_metrics._hosts.cutting import equal_bins
@@ -50,7 +50,7 @@ def read_among(frame: LocalFrame, among: KeySpec) -> list[Searched]:
         try:
             holds_dates = frame.time_kind("among", key.field) != "numbers"
         except TypeError:
-            searched.append(Searched(key, frame.binned.get(key), False))
+            searched.append(Searched(key, frame.binned.get(key, [None])[0], False))
         else:
             searched.append(Searched(key, frame.time("among", key.field, "local"), holds_dates))
     return searched
@@ -92,7 +92,7 @@ def _cut(
         return None
     if not searched.holds_dates:
         return equal_bins(rows, values, bins, weight)
-    return Periods(period_for(np.ptp(numbers), MOST_PERIODS))
+    return Calendar(period_for(np.ptp(numbers), MOST_PERIODS))
 
 
 def _has_few_values(numbers: Array) -> bool:

@@ -65,7 +65,7 @@ def worst_segments(
 
     Returns:
         One row per segment, worst first: `segment`, its counts, the metric, `<metric>_rest` for
-            the rows that it was set against, `excess` (n * their difference, less what its
+            all the other rows, `excess` (its error beyond that of the usual rows, less what its
             combinations explain), `row_share`, `error_share` (of the absolute error),
             `mean_actual`, `wape`, and the `rule` that `segment_rows` takes. A test adds the
             adjusted `p_value`, and `n_left_out`, the number of findings beyond `top`.

@@ -6,7 +6,6 @@ third has the length and, in the table, the key's number from 1; the fourth is t
 No byte is read that is not part of a key.
 """
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -17,7 +16,7 @@ from frame_metrics._engines.compiled.jit import (
     I64,
     Builder,
     ColumnArguments,
-    Kernel,
+    compiled,
     integer,
 )
 from frame_metrics._groups.memory_layout import Layout
@@ -43,8 +42,8 @@ class _Table(NamedTuple):
     full: Any
 
 
-@lru_cache(maxsize=64)
-def numberer(layout: Layout) -> Kernel:
+@compiled
+def numberer(layout: Layout) -> Builder:
     """Its arguments: the rows, the first one's position, the address of their numbers, the column
     and the `_Table`. It returns how many rows it did, which is fewer if the table is full.
     """
@@ -67,7 +66,7 @@ def numberer(layout: Layout) -> Kernel:
             number = _look_up(b, table, words, home, row, first_row)
             b.write(b.trunc(b.sub(number, integer(1)), I32), numbers, row, 4)
     b.ret(rows)
-    return b.compile()
+    return b
 
 
 def _read_words(b: Builder, address: Any, count: int = WORDS) -> list[Any]:

@@ -1,40 +1,83 @@
 """Builds one function with llvmlite and makes it callable. Nothing is written to disk."""
 
 import ctypes
-import os
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar
 
 from llvmlite import binding, ir
 
+from frame_metrics._engines.protocol import CompileError
 from frame_metrics._groups.memory_layout import Layout
+from frame_metrics._groups.threads import no_fork
 
 I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 F64 = ir.DoubleType()
 
-_compiling = threading.Lock()
-if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of its work.
-    os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
-    )
+POINTER = ir.PointerType()
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 def integer(value: int) -> Any:
     return ir.Constant(I64, value)
 
 
-class Kernel(NamedTuple):
-    function: Any
-    # It owns the machine code.
-    engine: Any
+class Kernel:
+    """A kernel is a compiled function, together with the engine that owns its machine code."""
+
+    def __init__(self, engine: Any) -> None:
+        self._engine = engine
+        signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+        self._function = signature(engine.get_function_address("kernel"))
 
     def __call__(self, arguments: Sequence[int]) -> int:
-        """It runs without the interpreter's lock."""
-        return int(self.function((ctypes.c_int64 * len(arguments))(*arguments)))
+        """Runs the function, which does not hold the interpreter's lock."""
+        return int(self._function((ctypes.c_int64 * len(arguments))(*arguments)))
+
+    def __del__(self, lock: Any = no_fork) -> None:
+        with lock:
+            self._engine.close()
+
+
+def compiled(write: Callable[[Key], "Builder"]) -> Callable[[Key], Kernel]:
+    """Decorates a function that writes a loop, so that it compiles the loop and keeps it."""
+
+    @lru_cache(maxsize=256)
+    @wraps(write)
+    def kernel(shape: Key) -> Kernel:
+        # Every call into LLVM takes llvmlite's own lock, even one that only frees an object.
+        with no_fork:
+            try:
+                return _compile(str(write(shape).module))
+            except Exception as error:
+                reason = f"{type(error).__name__}: {error}"
+        raise CompileError(reason)
+
+    return kernel
+
+
+def _compile(source: str) -> Kernel:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_default_triple().create_target_machine(
+        cpu=binding.get_host_cpu_name(),
+        features=binding.get_host_cpu_features().flatten(),
+        jit=True,
+    )
+    module = binding.parse_assembly(source)
+    module.verify()
+    with (
+        binding.create_new_module_pass_manager() as passes,
+        binding.create_pipeline_tuning_options() as tuning,
+        binding.create_pass_builder(machine, tuning) as builder,
+    ):
+        passes.add_sroa_pass()  # Keeps variables in registers.
+        passes.run(module, builder)
+    engine = binding.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    return Kernel(engine)
 
 
 class ColumnArguments(NamedTuple):
@@ -68,11 +111,11 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def read(self, kind: Any, base: Any, position: Any = None, stride: int = 1) -> Any:
         at = base if position is None else self.address(base, position, stride)
-        return self.load(self.inttoptr(at, kind.as_pointer()), align=1)
+        return self.load(self.inttoptr(at, POINTER), align=1, typ=kind)
 
     def write(self, value: Any, base: Any, position: Any, stride: int) -> None:
         at = self.address(base, position, stride)
-        self.store(value, self.inttoptr(at, value.type.as_pointer()), align=1)
+        self.store(value, self.inttoptr(at, POINTER), align=1)
 
     def read_integer(self, column: ColumnArguments, row: Any) -> Any:
         layout = column.layout
@@ -91,9 +134,9 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.select(self.icmp_unsigned("<", value, limit), value, limit)
 
     def prefetch(self, address: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
-        intrinsic = self.module.declare_intrinsic("llvm.prefetch", [I8.as_pointer()], kind)
-        self.call(intrinsic, [self.inttoptr(address, I8.as_pointer()), I32(1), I32(3), I32(1)])
+        kind = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
+        intrinsic = self.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
+        self.call(intrinsic, [self.inttoptr(address, POINTER), I32(1), I32(3), I32(1)])
 
     def variable(self, value: Any) -> Any:
         with self.goto_entry_block():
@@ -115,26 +158,6 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         counter.add_incoming(following, self.block)
         self.cbranch(self.icmp_signed("<", following, stop), body, after)
         self.position_at_end(after)
-
-    def compile(self) -> Kernel:
-        with _compiling:
-            binding.initialize_native_target()
-            binding.initialize_native_asmprinter()
-            machine = binding.Target.from_default_triple().create_target_machine(
-                cpu=binding.get_host_cpu_name(),
-                features=binding.get_host_cpu_features().flatten(),
-                jit=True,
-            )
-            module = binding.parse_assembly(str(self.module))
-            module.verify()
-            passes = binding.create_new_module_pass_manager()
-            passes.add_sroa_pass()  # Keeps variables in registers.
-            tuning = binding.create_pipeline_tuning_options()
-            passes.run(module, binding.create_pass_builder(machine, tuning))
-            engine = binding.create_mcjit_compiler(module, machine)
-            engine.finalize_object()
-            address = engine.get_function_address("kernel")
-        return Kernel(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(address), engine)
 
 
 def check_runs() -> None:

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from frame_metrics._engines.compiled.jit import F64, I64, Builder, ColumnArguments, Kernel, integer
+from frame_metrics._engines.compiled.jit import (
+    F64,
+    I64,
+    Builder,
+    ColumnArguments,
+    compiled,
+    integer,
+)
 from frame_metrics._engines.queries import Translator
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term, column
@@ -71,8 +77,8 @@ class Shape(NamedTuple):
     in_runs: bool
 
 
-@lru_cache(maxsize=256)
-def kernel_for(shape: Shape) -> Kernel:
+@compiled
+def kernel_for(shape: Shape) -> Builder:
     """Its arguments: the totals' address; the number of rows or runs; the address of the runs'
     edges; for each digit its column, offset, last position, table and size; each input's column;
     and the constants.
@@ -137,7 +143,7 @@ def kernel_for(shape: Shape) -> Kernel:
         for i, total in enumerate(add(step, running)):
             b.write(total, own, integer(i), 8)
     b.ret(rows)
-    return b.compile()
+    return b
 
 
 def _read_number(b: Builder, values: ColumnArguments, row: Any) -> Any:

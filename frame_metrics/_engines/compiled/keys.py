@@ -26,8 +26,7 @@ def code(host: Host, column: Column) -> Codes:
     distinct = host.take(column, table.examples[: table.count[0]])
     if not chunks[0].layout.is_text:
         return host.code(distinct).spread(positions).spread(numbers)
-    # Sorting texts and looking them up is several times faster than asking for their order.
-    order = np.concatenate([table.numbers_of(chunk) for chunk in host.sorted_texts(distinct)])
+    order = host.order_of_texts(distinct, table.numbers_of)
     ranks = np.empty(len(order), np.intp)
     ranks[order] = np.arange(len(order))
     return Codes(numbers, len(order), (Labels(distinct, order),), table=ranks[positions])

@@ -1,0 +1,231 @@
+"""This module says what a time means: durations, calendar periods, and the steps between rows.
+
+Bins, windows, histories and `explain_change` all ask here, so that they agree. The little that is
+inferred from data, such as whether a series is monthly, is inferred for each series on its own.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.terms import Term, apply, node
+from frame_metrics._typing import Array, TimeKind
+
+HOUR = 3600e6
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+MEAN_MONTH = 30.436875 * DAY
+# Last business days and 4-4-5 calendars stray this far from a whole number of mean months.
+_MONTH_SLACK = 6 * DAY
+# In microseconds, but for "i", which is for times that are numbers.
+_LENGTHS = {"ms": 1e3, "s": 1e6, "m": 60e6, "h": HOUR, "d": DAY, "w": WEEK, "i": 1.0}
+_MONTHS = {"mo": 1, "q": 3, "y": 12}
+_CLOCK_UNITS = ("ms", "s", "m", "h", "d", "w", "mo", "q", "y")
+# 1970 began on a Thursday, and weeks begin on Mondays.
+_FIRST_MONDAY = 4 * DAY
+# Every zone's offset from UTC is a multiple of this.
+_QUARTER_HOUR = HOUR / 4
+# Times that follow no rule of the calendar are monthly once this many gaps agree.
+_GAPS_TO_TRUST = 3
+
+
+@dataclass(frozen=True)
+class Duration:
+    count: int
+    unit: str
+
+    def __str__(self) -> str:
+        return f"{self.count}{self.unit}"
+
+    @property
+    def months(self) -> int:
+        """0 for a duration of fixed length."""
+        return self.count * _MONTHS.get(self.unit, 0)
+
+    @property
+    def length(self) -> float:
+        """For months, the mean length."""
+        return self.months * MEAN_MONTH if self.months else self.count * _LENGTHS[self.unit]
+
+    @property
+    def is_local(self) -> bool:
+        """Days and longer follow the clock on the wall, across changes to daylight saving."""
+        return self.unit in ("d", "w", *_MONTHS)
+
+    def before(self, times: Array) -> Array:
+        """The times, as datetime64 or numbers, this much earlier."""
+        if self.months:
+            return add_months(times, -self.months)
+        if self.unit == "i":
+            return times - float(self.count)
+        return np.asarray(times - np.timedelta64(int(self.length), "us"))
+
+    def check_suits(self, argument: str, kind: TimeKind) -> None:
+        if (self.unit == "i") != (kind == "numbers"):
+            raise ValueError(
+                f"{argument}: '{self}' does not suit times that are {kind}. {_forms(kind)}"
+            )
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A calendar divides time into periods, numbered from 1970 on the local clock, or from 0."""
+
+    every: Duration
+
+    @property
+    def _origin(self) -> float:
+        return _FIRST_MONDAY if self.every.unit == "w" else 0
+
+    @property
+    def splits_repeated_hour(self) -> bool:
+        """Periods of up to an hour come twice when the clocks go back."""
+        return self.every.unit != "i" and self.every.length <= HOUR
+
+    def term(self, times: Term) -> Term:
+        """Returns the number of the period that each local time lies in."""
+        if not self.every.months:
+            return apply(Op.FLOOR, (times - self._origin) / self.every.length)
+        months = node(Op.MONTH, apply(Op.FLOOR, times / DAY))
+        return months if self.every.months == 1 else apply(Op.FLOOR, months / self.every.months)
+
+    def starts(self, periods: Array) -> Array:
+        """Returns each period's start, as a number or as a datetime64 on the local clock."""
+        if self.every.unit == "i":
+            return np.asarray(periods * self.every.length)
+        if self.every.months:
+            return (periods * self.every.months).astype("M8[M]").astype("M8[us]")
+        return (periods * self.every.length + self._origin).astype("M8[us]")
+
+    def zoned_term(self, local: Term, utc: Term) -> Term:
+        """Numbers each period by the instant that it starts at, which no two periods share."""
+        start = self.term(local) * self.every.length + self._origin - (local - utc)
+        return apply(Op.FLOOR, (start - self._origin % self._tick) / self._tick)
+
+    def zoned_starts(self, periods: Array) -> Array:
+        """Returns the start, in UTC, of each period that `zoned_term` numbered."""
+        return np.asarray(periods * self._tick + self._origin % self._tick).astype("M8[us]")
+
+    @property
+    def _tick(self) -> int:
+        return math.gcd(int(self.every.length), int(_QUARTER_HOUR))
+
+
+def read_duration(argument: str, text: str) -> Duration:
+    parsed = re.fullmatch(r"([1-9]\d{0,8})([a-z]+)", text)
+    if not parsed or parsed[2] not in (*_LENGTHS, *_MONTHS):
+        raise ValueError(
+            f"{argument}: {text!r} is not a duration. {_forms('dates')} {_forms('numbers')}"
+        )
+    return Duration(int(parsed[1]), parsed[2])
+
+
+def _forms(kind: TimeKind) -> str:
+    if kind == "numbers":
+        return "For numbers, write a count and i, such as '12i'."
+    return f"For dates, write a count and one of {', '.join(_CLOCK_UNITS)}, such as '7d'."
+
+
+def of_length(length: float, kind: TimeKind) -> Duration | None:
+    """The duration of this length in the largest unit that has one, if any does."""
+    for unit in ("i",) if kind == "numbers" else ("w", "d", "h", "m", "s", "ms"):
+        count = length / _LENGTHS[unit]
+        if round(count) and abs(count - round(count)) < 1e-9:
+            return Duration(round(count), unit)
+    return None
+
+
+def period_for(span: float, most: int) -> Duration:
+    """The shortest calendar period of which a span of microseconds has fewer than `most`."""
+    periods = [Duration(1, unit) for unit in _CLOCK_UNITS]
+    years = Duration(int(span / (most * periods[-1].length)) + 1, "y")
+    return next((period for period in periods if span < most * period.length), years)
+
+
+def whole_months(lengths: Array) -> Array:
+    """Returns how many months each length is, or 0 where it is not about a whole number."""
+    months = np.round(lengths / MEAN_MONTH)
+    are_whole = np.abs(lengths - months * MEAN_MONTH) <= _MONTH_SLACK
+    return np.where(are_whole & (months > 0), months, 0).astype(np.int64)
+
+
+def are_monthly(times: Array, series: Array, size: int) -> Array:
+    """Tells for each of `size` series whether its times stand for months, whatever their days.
+
+    The local times must be in order of series and time. Two sales can be a month apart by chance,
+    so a series must also keep to one place in the month, or show the same gap several times.
+    """
+    follows = series[1:] == series[:-1]
+    gaps, owner = (np.diff(times) / np.timedelta64(1, "us"))[follows], series[1:][follows]
+    months = whole_months(gaps)
+
+    def on_all(holds: Array, owners: Array = series) -> Array:
+        return np.asarray(np.bincount(owners, ~holds, size) == 0)
+
+    is_possible = on_all(months > 0, owner)
+    if not is_possible[owner].any():
+        return is_possible
+    days, month = times.astype("M8[D]"), times.astype("M8[M]")
+    first, last = month.astype("M8[D]"), (month + 1).astype("M8[D]") - 1
+    places = last, np.busday_offset(last, 0, "backward"), np.busday_offset(first, 0, "forward")
+    keeps_place = np.any([on_all(days == place) for place in places], axis=0)
+    keeps_day = on_all((np.diff(days - first) == np.timedelta64(0))[follows], owner)
+    shortest = np.full(size, np.iinfo(np.int64).max)
+    np.minimum.at(shortest, owner, months)
+    is_regular = np.bincount(owner, months == shortest[owner], size) >= _GAPS_TO_TRUST
+    is_four_weekly = on_all(gaps % (4 * WEEK) == 0, owner)
+    return np.asarray(is_possible & (keeps_place | keeps_day | (is_regular & ~is_four_weekly)))
+
+
+def next_step(times: Array, steps: Array, closed: Sequence[Array], direction: int) -> Array:
+    """Returns the time at which the next row would be due, or with -1, the row before.
+
+    Times and steps are in microseconds. `closed` says where Saturdays, and where Sundays, have no
+    rows, so that a month of business days can end on Friday the 29th.
+    """
+    months = whole_months(steps)
+    by_month = add_months(times.astype("M8[us]"), direction * months, keep_month_ends=True)
+    moved = np.where(months > 0, by_month.view(np.int64), times + direction * steps)
+    for is_closed, weekday in list(zip(closed, (5, 6), strict=True))[::direction]:
+        moved = moved + direction * DAY * (is_closed & (weekday_of(moved) == weekday))
+    return np.asarray(moved)
+
+
+def weekday_of(times: Array) -> Array:
+    """Returns the day of the week of times in microseconds. Monday is 0."""
+    return np.asarray((times - _FIRST_MONDAY) // DAY % 7)
+
+
+def sort_in_time(texts: Sequence[str]) -> bool:
+    """Tells whether texts are in time's order once sorted, as "2024-03" and "2024Q1" are."""
+    has_one_form = len({re.sub(r"\d", "0", text) for text in texts}) <= 1
+    starts = [re.match(r"\D*(19|20|21)\d\d", text) for text in texts]
+    return has_one_form and all(starts)
+
+
+def calendar_code(numbers: Array) -> int | None:
+    """If these rising numbers are codes such as 202252 that jump, what a year adds to them."""
+    if not len(numbers) or not 19_000 < numbers[0] < numbers[-1] < 22_000_000:
+        return None
+    numbers = numbers.astype(float)
+    for year, block, periods in ((10, 10, 4), (100, 100, 53), (10_000, 100, 31)):
+        is_code = (numbers // year >= 1900) & (numbers // year < 2200) & (numbers % 1 == 0)
+        is_code &= (numbers % block >= 1) & (numbers % block <= periods)
+        if is_code.all() and numbers[0] // block < numbers[-1] // block:
+            return year
+    return None
+
+
+def add_months(times: Array, months: Array | int, keep_month_ends: bool = False) -> Array:
+    """The same day of another month, or that month's last if it is too short."""
+    days, month = times.astype("M8[D]"), times.astype("M8[M]")
+    target = month + months
+    last_day = (target + 1).astype("M8[D]") - 1
+    moved = np.minimum(target.astype("M8[D]") + (days - month.astype("M8[D]")), last_day)
+    if keep_month_ends:
+        moved = np.where((days + 1).astype("M8[M]") > month, last_day, moved)
+    return np.asarray(moved + (times - days))
