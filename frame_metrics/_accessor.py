@@ -76,7 +76,7 @@ class FrameMetrics:
 
 
 class _Namespace:
-    """The hosts' own registration caches the accessor on the frame, in a reference cycle that
+    """The backends' own registration caches the accessor on the frame, in a reference cycle that
     keeps a large frame alive after `del`. This makes a new one each time.
     """
 
@@ -90,11 +90,13 @@ class _Namespace:
         raise TypeError(_NOT_A_COLUMN)
 
 
-def register(host: Any, accessor: type = FrameMetrics) -> None:
-    present = getattr(host, "metrics", accessor)
+def register(backend: Any, accessor: type = FrameMetrics) -> None:
+    present = getattr(backend, "metrics", accessor)
     if not getattr(present, "__module__", "").startswith("frame_metrics."):
-        warnings.warn(f"frame_metrics replaces {host.__name__}.metrics, {present!r}.", stacklevel=2)
-    host.metrics = _Namespace(accessor)
+        warnings.warn(
+            f"frame_metrics replaces {backend.__name__}.metrics, {present!r}.", stacklevel=2
+        )
+    backend.metrics = _Namespace(accessor)
 
 
 for _host in (pd.DataFrame, pl.DataFrame, pl.LazyFrame):

@@ -8,13 +8,15 @@ import polars as pl
 from frame_metrics._checks import check_distinct
 from frame_metrics._engines.polars import constant, nan_to_null, translator
 from frame_metrics._formulas import families
-from frame_metrics._formulas.binding import bind_line, read_models
+from frame_metrics._formulas.binding import bind
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.models import build_models
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import ONE, ZERO, column
-from frame_metrics._scoring.options import Options, find_metric
-from frame_metrics._scoring.refusals import Refusal, refusals
+from frame_metrics._scoring.data_checks import DataCheck, data_checks
+from frame_metrics._scoring.metric_names import find_metric
+from frame_metrics._scoring.options import Options
 from frame_metrics._typing import Missing, Zeros
 
 Value: TypeAlias = str | pl.Expr
@@ -37,12 +39,12 @@ def _name(values: pl.Expr) -> str | None:
     return values.meta.output_name(raise_if_undetermined=False)
 
 
-def _refuse(count: pl.Expr, refusal: Refusal) -> pl.Expr:
+def _refuse(count: pl.Expr, data_check: DataCheck) -> pl.Expr:
     """An expression that is 0, or raises if the count is not."""
 
     def check(counts: pl.Series) -> pl.Series:
         if counts.sum():
-            raise refusal.error(float(counts.sum()))
+            raise data_check.error(float(counts.sum()))
         return counts
 
     return count.map_batches(check, pl.Float64, is_elementwise=True)
@@ -52,23 +54,24 @@ def _is_self_contained(metric: Metric) -> bool:
     return not metric.needs_history and not metric._uses(Op.ACROSS_GROUPS)
 
 
-def _scores(options: Options, models: Sequence[pl.Expr]) -> list[pl.Expr]:
-    columns = [_as_float("actual", options.actual), *models]
-    factors, names = [], []
-    for argument, values in (("weights", options.weights), ("price", options.price)):
-        if values is not None:
-            columns.append(_as_float(argument, values))
-        factors.append(ONE if values is None else column(len(columns) - 1))
-        names.append(None if values is None else _name(columns[-1]))
-    predicted = tuple((column(1 + i),) for i in range(len(models)))
-    translate, [metric], scores = translator(columns), options.metrics, []
-    for model, values in zip(
-        read_models(column(0), predicted, *factors, missing=options.missing), models, strict=True
-    ):
-        line = bind_line(model, options.metrics, options.rules)
-        score = translate(metric._factor(options.percent) * line.scores[0].value)
-        for count, refusal in refusals(options, _name(columns[0]), [_name(values)], *names).items():
-            score += _refuse(translate(line.counts[count]), refusal)
+def _scores(options: Options, metric: Metric, predicted: Sequence[pl.Expr]) -> list[pl.Expr]:
+    """Returns the expression of the metric for each model."""
+    given = {"weights": options.weights, "price": options.price}
+    factors = {name: _as_float(name, own) for name, own in given.items() if own is not None}
+    columns = [_as_float("actual", options.actual), *predicted, *factors.values()]
+    terms = {name: column(i) for i, name in enumerate(factors, 1 + len(predicted))}
+    own_columns = tuple((column(1 + i),) for i in range(len(predicted)))
+    weight, price = (terms.get(name, ONE) for name in given)
+    translate, scores = translator(columns), []
+    for model in build_models(column(0), own_columns, weight, price, options.rules):
+        bound = bind(model, (metric,))
+        score = translate(metric._factor(options.percent) * bound.scores[metric].value)
+        names = _name(columns[0]), _name(predicted[model.index])
+        checks = data_checks(
+            options.rules, [metric], names, {k: _name(factors[k]) for k in factors}
+        )
+        for count, check in checks.items():
+            score += _refuse(translate(bound.counts[count]), check)
         scores.append(nan_to_null(score))
     return scores
 
@@ -100,13 +103,10 @@ class ExprMetrics:
         metric = find_metric("metric", metric)
         if not _is_self_contained(metric):
             raise ValueError(f"{metric.name} needs history or other groups, so use regr_eval.")
-        options = Options(
-            actual=self._actual, metrics=(metric,), weights=weights, price=price, zeros=zeros,
-            zero_tol=zero_tol, missing=missing, percent=percent,
-        )  # fmt: skip
+        options = Options.of(locals() | {"actual": self._actual})
         if isinstance(predicted, str | pl.Expr):
             values = _as_float("predicted", predicted)
-            [score] = _scores(options, [values])
+            [score] = _scores(options, metric, [values])
             if not values.meta.has_multiple_outputs():
                 return score.alias(metric.name)
             # An expression takes the name of its first column, and this one is never used.
@@ -118,7 +118,7 @@ class ExprMetrics:
         ]
         names = list(predicted) if is_named else list(map(_name, models))
         check_distinct("predicted", names)
-        scores = zip(names, _scores(options, models), strict=True)
+        scores = zip(names, _scores(options, metric, models), strict=True)
         return pl.struct(
             score.alias(f"{name}_{metric.name}") for name, score in scores
         ).struct.unnest()
@@ -147,21 +147,8 @@ class ExprMetrics:
 
 
 def _method(metric: Metric) -> Callable[..., pl.Expr]:
-    def method(
-        self: ExprMetrics,
-        predicted: Models,
-        *,
-        weights: Value | None = None,
-        price: Value | None = None,
-        zeros: Zeros = "omit",
-        zero_tol: float = 0.0,
-        missing: Missing = "omit",
-        percent: bool = False,
-    ) -> pl.Expr:
-        return self.score(
-            predicted, metric, weights=weights, price=price, zeros=zeros, zero_tol=zero_tol,
-            missing=missing, percent=percent,
-        )  # fmt: skip
+    def method(self: ExprMetrics, predicted: Models, **options: Any) -> pl.Expr:
+        return self.score(predicted, metric, **options)
 
     method.__name__ = method.__qualname__ = metric.name
     method.__doc__ = f"{metric.definition}. {metric.use}"

@@ -1,4 +1,4 @@
-"""Errors about a frame's columns, worded once for every host."""
+"""Errors about a frame's columns, worded once for every backend."""
 
 import re
 import textwrap

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Array: TypeAlias = NDArray[Any]
-# A host's own one-dimensional array. Outside the hosts it is only sliced and measured.
+# A backend's own one-dimensional array. Outside the backends it is only sliced and measured.
 Column: TypeAlias = Any
 TimeKind: TypeAlias = Literal["numbers", "dates", "zoned times"]
 
@@ -57,9 +57,9 @@ class SparkFrame(Protocol):
 
 
 RemoteFrame: TypeAlias = DaskFrame | DuckDBRelation | SparkFrame
-LocalFrame: TypeAlias = "pd.DataFrame | pl.DataFrame | pl.LazyFrame"
-AnyFrame: TypeAlias = "LocalFrame | RemoteFrame"
-LocalFrameT = TypeVar("LocalFrameT", "pl.DataFrame", "pl.LazyFrame", "pd.DataFrame")
+PandasOrPolars: TypeAlias = "pd.DataFrame | pl.DataFrame | pl.LazyFrame"
+AnyFrame: TypeAlias = "PandasOrPolars | RemoteFrame"
+FrameT = TypeVar("FrameT", "pl.DataFrame", "pl.LazyFrame", "pd.DataFrame")
 
 
 class TableCall(Protocol[P]):

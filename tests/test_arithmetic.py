@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from frame_metrics._formulas.evaluation import Evaluator, Hits
+from frame_metrics._formulas.evaluation import Evaluator, Mask
 from frame_metrics._formulas.operations import UFUNCS, Op
 from frame_metrics._formulas.terms import apply, column, isnan, number, where
 
@@ -43,5 +43,5 @@ def test_terms_with_shared_parts(random):
         evaluator.start(columns.__getitem__, rows)
         for term in terms:
             found = evaluator.next()
-            found = found.mask if isinstance(found, Hits) else found
+            found = found.mask if isinstance(found, Mask) else found
             np.testing.assert_array_equal(found, np.broadcast_to(plainly(term, columns), rows))

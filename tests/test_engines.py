@@ -28,12 +28,12 @@ from backends import (
 
 import frame_metrics as fm
 from frame_metrics import _checks
+from frame_metrics._backends.opening import open_frame
 from frame_metrics._engines import passes
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.operations import LOGIC, ON_ROWS, REDUCED_BY_ENGINES, UFUNCS, Op
 from frame_metrics._formulas.terms import ONE, TRUE, apply, node, number, where
 from frame_metrics._groups import threads
-from frame_metrics._hosts.opening import open_frame
 
 
 def test_every_engine_covers_every_operation(backend):
@@ -269,7 +269,7 @@ def test_spark_times_are_on_the_sessions_clock(in_tokyo):
 
 
 def test_more_units_than_sparks_driver_holds_are_refused(spark):
-    from frame_metrics._hosts.spark_frame import SparkFrame
+    from frame_metrics._backends.spark_frame import SparkFrame
 
     with (
         mock.patch.object(SparkFrame, "_setting", return_value=2**16),

@@ -11,8 +11,8 @@ import pytest
 from backends import as_lists, check, must_run, must_use, thresholds
 
 import frame_metrics as fm
+from frame_metrics._backends import pandas_columns
 from frame_metrics._groups import grouping, integers, sampling
-from frame_metrics._hosts import pandas_columns
 
 needs_arrow = pytest.mark.skipif(not find_spec("pyarrow"), reason="It needs pyarrow")
 ROWS, GROUPS = 20_000, 120
@@ -141,7 +141,7 @@ def test_keys_that_share_a_hash_stay_apart():
     kind = sampling.KeyKind(
         lambda keys: keys.clip(max=3), np.take, lambda a, b: np.flatnonzero(a != b)
     )
-    coded = sampling.code_by_sample(keys, kind, pandas_columns.code)
+    coded = sampling.factorize_by_sample(keys, kind, pandas_columns.code)
     [labels] = coded.labels
     assert labels.select(coded.slots()).read(pandas_columns).tolist() == keys.tolist()
 
@@ -221,8 +221,8 @@ def test_arrow_views_are_keys_and_lists_are_refused(loop):
     ("module", "route", "keys"),
     [
         (grouping, "_starts_in", np.arange(ROWS) // 100),
-        (integers, "code_by_sample", np.arange(ROWS) % 7 * 10**12),
-        (grouping, "_without_idle_slots", np.arange(ROWS) % 2 * ROWS),
+        (integers, "factorize_by_sample", np.arange(ROWS) % 7 * 10**12),
+        (grouping, "_without_unused_ids", np.arange(ROWS) % 2 * ROWS),
     ],
     ids=["runs", "a sample", "idle slots"],
 )

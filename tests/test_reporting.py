@@ -214,7 +214,7 @@ def test_the_tables_come_from_one_scoring(data):
     ) as reduce:
         fm.report(PANDAS.frame(data), "y", ["p", HOSTILE], ["store", "id"], among=[])
     by_frames_keys = [
-        call for call in reduce.call_args_list if any(key.field for key in call.args[1].keys)
+        call for call in reduce.call_args_list if any(key.stored for key in call.args[1].keys)
     ]
     assert len(by_frames_keys) == 1
 

@@ -5,6 +5,8 @@ import os
 import pytest
 import simulation
 
+pytestmark = pytest.mark.sweep
+
 
 @pytest.fixture(params=simulation.GENERATED + simulation.REAL)
 def name(request):

@@ -4,21 +4,23 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+from frame_metrics._backends.frame import Frame
+from frame_metrics._backends.opening import open_frame
 from frame_metrics._checks import check_installed, check_number, is_label
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.quantile_metrics import is_judged_by_nominal, quantile_metrics
 from frame_metrics._history.history import History
-from frame_metrics._hosts.frame import Frame
-from frame_metrics._hosts.opening import open_frame
-from frame_metrics._scoring.contest import Contest, Reference, size_metric
+from frame_metrics._scoring.comparison import Comparison, Reference
 from frame_metrics._scoring.forecasts import (
     Forecasts,
     is_quantiles,
     point_forecasts,
     quantile_forecasts,
 )
-from frame_metrics._scoring.options import Options, find_metric, find_score
+from frame_metrics._scoring.metric_names import find_metric, find_score
+from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import SAY_WHAT_IS_INDEPENDENT, make_plan
+from frame_metrics._scoring.result import Schema
 from frame_metrics._typing import (
     AnyFrame,
     KeySpec,
@@ -99,25 +101,21 @@ def compare(
         forecasts = point_forecasts(opened, predicted)
     forecasts, reference = _with_baseline(opened, forecasts, baseline)
     chosen = _ranking_metric(metric, forecasts)
-    options = Options(
-        actual=actual, metrics=(chosen, size_metric(chosen)), by=by, weights=weights, price=price,
-        zeros=zeros, zero_tol=zero_tol, missing=missing, percent=percent, totals=totals,
-        sum_to=sum_to, average_over=average_over, history=history, ci=ci, cluster=cluster,
-    )  # fmt: skip
-    plan = make_plan(opened, options, forecasts, tests=True)
-    contest = Contest(
+    plan = make_plan(opened, Options.of(locals()), forecasts, (chosen,), tests=True)
+    comparison = Comparison(
         plan,
+        chosen,
         reference,
         check_number("tolerance", tolerance, 0),
         check_number("min_coverage", min_coverage, 0, 1),
     )
-    if plan.cluster is not None:
+    if plan.independence is not None:
         check_installed("stats")
     elif tolerance:
         raise ValueError(
             f"tolerance: a verdict depends on what is independent. {SAY_WHAT_IS_INDEPENDENT}"
         )
-    return contest.heading().deliver(contest.run)
+    return Schema.of(plan, comparison.columns()).deliver(comparison.run)
 
 
 def _with_baseline(

@@ -1,19 +1,19 @@
 """`errors`: the frame with each row's errors beside it."""
 
+from frame_metrics._backends.opening import open_local
 from frame_metrics._formulas.binding import guard_divisors, symbols
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import ACTUAL, prediction
 from frame_metrics._formulas.terms import NAN, Term, substitute, where
-from frame_metrics._hosts.opening import open_local
-from frame_metrics._scoring.evaluation import evaluate
 from frame_metrics._scoring.forecasts import point_forecasts
 from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
-from frame_metrics._typing import LocalFrameT, Missing, ModelSpec, ValueSpec, Zeros
+from frame_metrics._scoring.run import start
+from frame_metrics._typing import FrameT, Missing, ModelSpec, ValueSpec, Zeros
 
 
 def errors(
-    frame: LocalFrameT,
+    frame: FrameT,
     actual: ValueSpec,
     predicted: ModelSpec,
     *,
@@ -23,7 +23,7 @@ def errors(
     missing: Missing = "omit",
     percent: bool = False,
     prefix: str = "",
-) -> LocalFrameT:
+) -> FrameT:
     """Append each row's errors to the frame, whose order and index are kept.
 
     The columns are `error` (predicted minus actual), `abs_error`, `squared_error` and
@@ -52,11 +52,8 @@ def errors(
     if not isinstance(prefix, str):
         raise TypeError(f"prefix must be text, not {prefix!r}.")
     mape, opened = CATALOGUE["mape"], open_local(frame, "errors")
-    options = Options(
-        actual=actual, metrics=(mape,), price=price, zeros=zeros, zero_tol=zero_tol,
-        missing=missing, percent=percent,
-    )  # fmt: skip
-    plan = make_plan(opened, options, point_forecasts(opened, predicted))
+    options = Options.of(locals())
+    plan = make_plan(opened, options, point_forecasts(opened, predicted), (mape,))
     error = prediction(0) - ACTUAL
     relative = mape._factor(percent) * guard_divisors(abs(error / ACTUAL), zeros)
     formulas = {
@@ -74,8 +71,8 @@ def errors(
                     f"errors: the frame already has a column {stem + name!r}. "
                     "Drop or rename it, or pass a prefix for the new columns."
                 )
-            value = substitute(formula, symbols(model, zero_tol, name == "abs_pct_error"))
+            value = substitute(formula, symbols(model, name == "abs_pct_error"))
             columns[stem + name] = where(model.scored, value, NAN)
-    check = (lambda: evaluate(plan)) if any(plan.refusals) else None
-    result: LocalFrameT = opened.with_columns(columns, check)
+    check = (lambda: start(plan).score((mape,), [()])) if any(plan.data_checks) else None
+    result: FrameT = opened.with_columns(columns, check)
     return result

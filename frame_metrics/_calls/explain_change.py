@@ -2,14 +2,18 @@
 
 from typing import Any
 
+from frame_metrics._backends.opening import open_frame
 from frame_metrics._formulas.gradient import is_ratio_of_sums, under_root
 from frame_metrics._formulas.metric import Metric
+from frame_metrics._groups.keys import windows_in
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_frame
 from frame_metrics._scoring.change import Change
 from frame_metrics._scoring.forecasts import point_forecasts
-from frame_metrics._scoring.options import Options, find_metric
+from frame_metrics._scoring.metric_names import find_metric
+from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
+from frame_metrics._scoring.result import Schema
+from frame_metrics._scoring.run import start
 from frame_metrics._typing import (
     AnyFrame,
     KeySpec,
@@ -90,26 +94,24 @@ def explain_change(
             f"metric: {chosen.name} is no weighted mean of its segments' scores, so its change has "
             "no parts that add up. Pass one that is, such as wape, mae, rmse or bias."
         )
-    options = Options(
-        actual=actual, metrics=(chosen,), by=by, weights=weights, price=price, zeros=zeros,
-        zero_tol=zero_tol, missing=missing, percent=percent, totals=totals, sum_to=sum_to,
-        average_over=average_over, history=history, ci=ci, cluster=cluster,
-    )  # fmt: skip
+    options = Options.of(locals())
     opened = open_frame(frame)
     periods = opened.keys("period", period)
     if len(periods) != 1:
         raise ValueError("period takes one key, such as 'month' or fm.bins('day', '1mo').")
-    plan = make_plan(opened, options, point_forecasts(opened, predicted), within=periods)
+    plan = make_plan(opened, options, point_forecasts(opened, predicted), (chosen,), within=periods)
     if periods[0] in plan.keys:
         raise ValueError(
             f"by: {periods[0].name!r} is the period, so no segment is in both. Drop it."
         )
-    if plan.is_rolling or periods[0].along is not None:
+    if plan.is_rolling or windows_in(periods):
         raise ValueError(
             "fm.rolling: windows overlap, so they do not split a score. Use fm.bins for periods."
         )
-    change = Change(plan, periods[0], before, after)
-    return change.heading().deliver(change.run)
+    change = Change(plan, chosen, periods[0], before, after, ci)
+    return Schema.of(plan, change.columns()).deliver(
+        lambda: [explained.scores for explained in change.explain(start(plan), plan.levels)]
+    )
 
 
 def can_be_split(metric: Metric) -> bool:

@@ -3,14 +3,15 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from frame_metrics._backends.opening import open_frame
 from frame_metrics._checks import check_distinct, check_number
 from frame_metrics._formulas.families import label
 from frame_metrics._formulas.quantile_metrics import quantile_metrics
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_frame
-from frame_metrics._scoring.evaluation import evaluate, heading_of
+from frame_metrics._scoring.evaluation import score_table
 from frame_metrics._scoring.forecasts import quantile_forecasts
-from frame_metrics._scoring.options import Options, find_metrics
+from frame_metrics._scoring.metric_names import find_metrics
+from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
 from frame_metrics._typing import (
     AnyFrame,
@@ -79,14 +80,9 @@ def quantile_eval(
     known = quantile_metrics(forecasts.quantiles)
     if metrics is None:
         metrics = [name for name in known if history is not None or not known[name].needs_history]
-    options = Options(
-        actual=actual, metrics=find_metrics(metrics, known), by=by, weights=weights, price=price,
-        zeros=zeros, zero_tol=zero_tol, missing=missing, percent=percent, layout=layout,
-        totals=totals, sum_to=sum_to, average_over=average_over, history=history, ci=ci,
-        cluster=cluster,
-    )  # fmt: skip
-    plan = make_plan(open_frame(frame), options, forecasts)
-    return heading_of(plan).deliver(lambda: evaluate(plan))
+    options = Options.of(locals())
+    plan = make_plan(open_frame(frame), options, forecasts, find_metrics(metrics, known))
+    return score_table(plan, layout)
 
 
 def bands(

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from frame_metrics._backends.opening import open_frame
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_frame
-from frame_metrics._scoring.evaluation import evaluate, heading_of
+from frame_metrics._scoring.evaluation import score_table
 from frame_metrics._scoring.forecasts import point_forecasts
-from frame_metrics._scoring.options import Metrics, Options, find_metrics
+from frame_metrics._scoring.metric_names import Metrics, find_metrics
+from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
 from frame_metrics._typing import (
     AnyFrame,
@@ -93,12 +94,7 @@ def regr_eval(
         0  a  2          0       1  1.0  1.0   1.0  0.25
         1  b  1          0       0  2.0  4.0   2.0  0.20
     """
-    options = Options(
-        actual=actual, metrics=find_metrics(metrics), by=by, weights=weights, price=price,
-        zeros=zeros, zero_tol=zero_tol, missing=missing, percent=percent, layout=layout,
-        totals=totals, sum_to=sum_to, average_over=average_over, history=history, ci=ci,
-        cluster=cluster,
-    )  # fmt: skip
+    options = Options.of(locals())
     opened = open_frame(frame)
-    plan = make_plan(opened, options, point_forecasts(opened, predicted))
-    return heading_of(plan).deliver(lambda: evaluate(plan))
+    plan = make_plan(opened, options, point_forecasts(opened, predicted), find_metrics(metrics))
+    return score_table(plan, layout)

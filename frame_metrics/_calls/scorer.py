@@ -1,15 +1,17 @@
 """`scorer`: a metric for scikit-learn's model selection."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from frame_metrics._backends.frame import as_vector
 from frame_metrics._calls.regr_eval import regr_eval
+from frame_metrics._checks import check_flag
 from frame_metrics._formulas.metric import Metric
-from frame_metrics._hosts.frame import as_vector
-from frame_metrics._scoring.options import Options, find_score
+from frame_metrics._formulas.models import RowRules
+from frame_metrics._scoring.metric_names import find_score
 from frame_metrics._typing import Array, Missing, Zeros
 
 
@@ -96,8 +98,5 @@ def scorer(
     chosen = find_score(metric)
     if chosen.needs_history:
         raise ValueError(f"metric: {chosen.name} needs history, which a scorer is not given.")
-    options: dict[str, Any] = {
-        "zeros": zeros, "zero_tol": zero_tol, "missing": missing, "percent": percent,
-    }  # fmt: skip
-    Options(actual="y", metrics=(chosen,), **options)  # Now, as a search would hide the error.
-    return Scorer(chosen, options)
+    check_flag("percent", percent)  # Now, as a search would hide the error.
+    return Scorer(chosen, asdict(RowRules.of(locals())) | {"percent": percent})

@@ -11,8 +11,8 @@ import polars as pl
 from frame_metrics._checks import lacking
 from frame_metrics._engines import numpy_loop
 from frame_metrics._engines.memory import MemoryEngine, Store
-from frame_metrics._engines.protocol import CompileError, Engine
-from frame_metrics._groups.grouping import code_by_host
+from frame_metrics._engines.protocol import CompileError
+from frame_metrics._groups.grouping import factorize_by_backend
 from frame_metrics._groups.threads import no_fork
 from frame_metrics._groups.thresholds import THRESHOLDS
 
@@ -21,33 +21,32 @@ T = TypeVar("T")
 _log = logging.getLogger("frame_metrics")
 
 
-def choose_engine(store: Store | None, native: Engine | None) -> Engine:
-    """`store` has the rows if they are in memory, and `native` is the frame's own engine."""
-    engine, reason = _choose(store, native)
-    _log.debug("Using the %s engine, as %s.", engine.name, reason)
-    return engine
+def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
+    """Returns the engine for rows in memory: compiled if it can be, and the reason."""
+    if obstacle := _obstacle(store):
+        engine = MemoryEngine("numpy", store, factorize_by_backend, numpy_loop.accumulate)
+        return engine, obstacle
+    from frame_metrics._engines.compiled import keys, loop
+
+    factorize = _or_numpy(keys.factorize, factorize_by_backend)
+    accumulate = _or_numpy(loop.accumulate, numpy_loop.accumulate)
+    engine = MemoryEngine("compiled", store, factorize, accumulate)
+    return engine, "the rows are many and in memory"
 
 
-def _choose(store: Store | None, native: Engine | None) -> tuple[Engine, str]:
-    if store is None:
-        assert native is not None
-        return native, "the rows are not in memory"
-    if store.size < THRESHOLDS.compiled_rows:
-        obstacle: str | None = "the rows are few"
-    elif os.environ.get("FRAME_METRICS_COMPILE") == "0":
-        obstacle = "FRAME_METRICS_COMPILE is 0"
-    else:
-        obstacle = _obstacle_to_compiling()
-    if obstacle is None:
-        from frame_metrics._engines.compiled import keys, loop
-
-        code = _or_numpy(keys.code, code_by_host)
-        accumulate = _or_numpy(loop.accumulate, numpy_loop.accumulate)
-        return MemoryEngine("compiled", store, code, accumulate), "the rows are many and in memory"
+def polars_is_faster(store: Store) -> bool:
+    """Tells whether polars' own query would beat NumPy, which can use only two threads."""
     is_large = store.size >= THRESHOLDS.query_rows
-    if native is not None and is_large and pl.thread_pool_size() >= THRESHOLDS.query_threads:
-        return native, f"{obstacle}, and polars has more threads than NumPy can use"
-    return MemoryEngine("numpy", store, code_by_host, numpy_loop.accumulate), obstacle
+    return is_large and pl.thread_pool_size() >= THRESHOLDS.query_threads and bool(_obstacle(store))
+
+
+def _obstacle(store: Store) -> str | None:
+    """Returns the reason not to compile loops for these rows, if there is one."""
+    if store.size < THRESHOLDS.compiled_rows:
+        return "the rows are few"
+    if os.environ.get("FRAME_METRICS_COMPILE") == "0":
+        return "FRAME_METRICS_COMPILE is 0"
+    return _obstacle_to_compiling()
 
 
 def _or_numpy(compiled: Callable[P, T], plain: Callable[P, T]) -> Callable[P, T]:

@@ -39,7 +39,7 @@ class LoopPlan:
     def results(
         self, flagged: Iterable[Array], sums: Iterable[Array], maxima: Iterable[Array]
     ) -> dict[Term, Array]:
-        """From each slot's totals of `flags` and `addends`, and its largest `candidates`."""
+        """From each group id's totals of `flags` and `addends`, and its largest `candidates`."""
         rows, *counted = flagged
         results: dict[Term, Array] = {ROWS: rows}
         results |= zip(self.sums, sums, strict=True)

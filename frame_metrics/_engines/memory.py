@@ -13,10 +13,16 @@ from frame_metrics._engines.protocol import Given, Input, Lookup, Query, Values
 from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.statistics import ROWS, Statistic
 from frame_metrics._formulas.terms import Term, number
-from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Codes, Host, Labels, microseconds
-from frame_metrics._groups.grouping import Coder, Grouping, code_by_host, code_key, combine
-from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.columns import Backend, Codes, Labels, microseconds
+from frame_metrics._groups.group_stats import GroupStats
+from frame_metrics._groups.grouping import (
+    Factorizer,
+    Grouping,
+    factorize_by_backend,
+    factorize_key,
+    group_by_all,
+)
+from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.keys import Field, Key, Keys
 from frame_metrics._groups.threads import blocks, in_parts
 from frame_metrics._messages import not_a_key
@@ -26,45 +32,45 @@ _BELOW_EVERY_KEY = -(2**53)
 
 
 class Store:
-    """Columns in memory, and their keys once coded. `read` gives a field's column."""
+    """Columns in memory, and their keys once factorized. `read` gives a field's column."""
 
     def __init__(
         self,
-        host: Host,
+        backend: Backend,
         size: int,
         read: Callable[[Field], Column] = lambda field: field.source,
         key_columns: Mapping[Key, Column] | None = None,
     ) -> None:
-        self.host, self.size, self.read = host, size, read
+        self.backend, self.size, self.read = backend, size, read
         self.key_columns = dict(key_columns or {})
-        # For each set of keys that has been reduced by, the slots that have rows.
-        self.used_slots: dict[Keys, Array] = {}
-        self._coded: dict[Key, Grouping] = {}
+        # For each set of keys that has been reduced by, the ids that have rows.
+        self.used_ids: dict[Keys, Array] = {}
+        self._factorized: dict[Key, Grouping] = {}
         self._groupings: dict[Keys, Grouping] = {}
 
-    def grouping(self, query: Query, code: Coder = code_by_host) -> Grouping:
+    def grouping(self, query: Query, factorize: Factorizer = factorize_by_backend) -> Grouping:
         if query.keys not in self._groupings:
-            coded = [self._code(key, query, code) for key in query.keys]
-            self._groupings[query.keys] = combine(coded, self.size)
+            factorized = [self._factorize(key, query, factorize) for key in query.keys]
+            self._groupings[query.keys] = group_by_all(factorized, self.size)
         return self._groupings[query.keys]
 
-    def _code(self, key: Key, query: Query, code: Coder) -> Grouping:
-        if key in self._coded:
-            return self._coded[key]
+    def _factorize(self, key: Key, query: Query, factorize: Factorizer) -> Grouping:
+        if key in self._factorized:
+            return self._factorized[key]
         if key not in self.key_columns and key in query.key_terms:
-            coded = Grouping((self._code_term(query, query.key_terms[key]),), self.size)
+            factorized = Grouping((self._factorize_term(query, query.key_terms[key]),), self.size)
         else:
             try:
-                coded = code_key(self.host, self.key_column(key), code)
+                factorized = factorize_key(self.backend, self.key_column(key), factorize)
             except TypeError as error:
                 raise not_a_key(key.name, str(error)) from error
-        return self._coded.setdefault(key, coded)
+        return self._factorized.setdefault(key, factorized)
 
     def key_column(self, key: Key) -> Column:
         if key in self.key_columns:
             return self.key_columns[key]
-        assert key.field is not None
-        return self.read(key.field)
+        assert key.stored is not None
+        return self.read(key.stored)
 
     @contextmanager
     def temporary_key(self, key: Key, column: Column) -> Iterator[None]:
@@ -73,10 +79,10 @@ class Store:
             yield
         finally:
             del self.key_columns[key]
-            self._coded.pop(key, None)
+            self._factorized.pop(key, None)
             self._groupings.pop((key,), None)
 
-    def _code_term(self, query: Query, term: Term) -> Codes:
+    def _factorize_term(self, query: Query, term: Term) -> Codes:
         read, integers = Reader(self, query), np.empty(self.size, np.int64)
 
         def fill(part: slice) -> list[Array]:
@@ -93,9 +99,9 @@ class Store:
             missing = missing.astype(np.intp)
             integers[missing] = _BELOW_EVERY_KEY
             integers[missing] = null = integers.max() + 1
-        codes = code_integers([integers], None)
+        codes = factorize_integers([integers], None)
         values = codes.labels[0].select(np.arange(codes.size)).entries
-        labels = self.host.column(np.where(values == null, np.nan, values))
+        labels = self.backend.column(np.where(values == null, np.nan, values))
         return replace(codes, labels=(Labels(labels, range(codes.size)),))
 
     @np.errstate(all="ignore")
@@ -108,10 +114,10 @@ class Store:
                 result[block] = evaluator.next()
         return results
 
-    def slots_with_rows(self, query: Query) -> Array:
-        if query.keys not in self.used_slots:
-            self.used_slots[query.keys] = np.flatnonzero(self.grouping(query).has_rows())
-        return self.used_slots[query.keys]
+    def ids_with_rows(self, query: Query) -> Array:
+        if query.keys not in self.used_ids:
+            self.used_ids[query.keys] = np.flatnonzero(self.grouping(query).has_rows())
+        return self.used_ids[query.keys]
 
 
 class Reader:
@@ -119,49 +125,51 @@ class Reader:
 
     def __init__(self, store: Store, query: Query) -> None:
         self.store, self.query = store, query
-        self._by_slot: dict[Lookup, tuple[Grouping, Array]] = {}
+        self._by_id: dict[Lookup, tuple[Grouping, Array]] = {}
 
     def __call__(self, block: slice, column: Term) -> Array:
-        host = self.store.host
+        backend = self.store.backend
         source: Input = self.query.inputs[int(column.value)]
         match source:
             case Values(field, clock):
                 values = self.store.read(field)[block]
                 if clock is None:
-                    return host.numbers(values)
-                return microseconds(host.times(values, clock == "local"))
+                    return backend.numbers(values)
+                return microseconds(backend.times(values, clock == "local"))
             case Given():
                 return source.values[block]
-        grouping, values = self.by_slot(source)
-        return values.take(grouping.row_slots(block))
+        grouping, values = self.by_id(source)
+        return values.take(grouping.row_ids(block))
 
-    def by_slot(self, lookup: Lookup) -> tuple[Grouping, Array]:
-        if lookup not in self._by_slot:
-            query = self.query._replace(keys=tuple(lookup.cells.keys))
+    def by_id(self, lookup: Lookup) -> tuple[Grouping, Array]:
+        if lookup not in self._by_id:
+            query = self.query._replace(keys=tuple(lookup.stats.keys))
             grouping = self.store.grouping(query)
             values = np.empty(grouping.size)
-            values[self.store.slots_with_rows(query)] = lookup.values
-            self._by_slot[lookup] = grouping, values
-        return self._by_slot[lookup]
+            values[self.store.ids_with_rows(query)] = lookup.values
+            self._by_id[lookup] = grouping, values
+        return self._by_id[lookup]
 
 
 @dataclass
 class MemoryEngine:
     name: str
     store: Store
-    code: Coder
-    # Gives the statistics, and `ROWS`, in each slot.
+    factorize: Factorizer
+    # Gives the statistics, and `ROWS`, in each group id.
     accumulate: Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
     takes_moments = False
     sorts_all_rows = True
 
-    def reduce(self, query: Query) -> Cells:
+    def reduce(self, query: Query) -> GroupStats:
         store = self.store
-        grouping = store.grouping(query, self.code)
+        grouping = store.grouping(query, self.factorize)
         results = self.accumulate(Reader(store, query), grouping, query.statistics)
         used = np.flatnonzero(results[ROWS] > 0) if query.keys else np.zeros(1, np.intp)
-        store.used_slots[query.keys] = used
+        store.used_ids[query.keys] = used
         if len(used) < grouping.size:
             results = {term: values[used] for term, values in results.items()}
-        columns = (labels.read(store.host) for labels in grouping.labels(used))
-        return Cells(store.host, dict(zip(query.keys, columns, strict=True)), len(used), results)
+        columns = (labels.read(store.backend) for labels in grouping.labels(used))
+        return GroupStats(
+            store.backend, dict(zip(query.keys, columns, strict=True)), len(used), results
+        )

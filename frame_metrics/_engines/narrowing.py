@@ -9,12 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from frame_metrics._engines.rows import ComputedKey, Rows
+from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import QUANTILE_TOLERANCE, Quantile
 from frame_metrics._formulas.terms import NAN, Term, apply, choose, node, number, where
-from frame_metrics._groups.keys import Key
 from frame_metrics._typing import Array
 
 _RANGES_PER_PASS = 1 << 14
@@ -64,11 +63,10 @@ def _part_of_range(values: Term, lows: Array, highs: Array) -> Term:
 
 def value_ranges(rows: Rows, like: Quantile, part: Term) -> Array:
     """Each part's lowest value, highest value and weight, as three rows."""
-    key, scope = Key("part"), like.scope & (like.weight < math.inf)
-    rows.computed[key] = ComputedKey(where(scope, part, NAN), np.asarray)
+    scope = like.scope & (like.weight < math.inf)
     low, high = stat.max_of(-like.values, scope), stat.max_of(like.values, scope)
     weight = stat.weight_of(like.weight, scope)
-    cells = rows.reduce((key,), [low, high, weight])
-    del rows.computed[key]
-    inside = ~np.isnan(rows.host.numbers(cells.keys[key]))
-    return np.array([-cells[low], cells[high], cells[weight]])[:, inside]
+    with rows.keys_of(where(scope, part, NAN)) as [key]:
+        stats = rows.reduce((key,), [low, high, weight])
+    inside = ~np.isnan(rows.backend.numbers(stats.keys[key]))
+    return np.array([-stats[low], stats[high], stats[weight]])[:, inside]

@@ -7,8 +7,8 @@ import numpy as np
 
 from frame_metrics._engines.loop_plan import LoopPlan, plan_loop
 from frame_metrics._engines.memory import Reader
-from frame_metrics._engines.placement import Placement
 from frame_metrics._engines.quantiles import quantiles
+from frame_metrics._engines.scatter import Scatter
 from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.statistics import Statistic
 from frame_metrics._formulas.terms import ONE, Term
@@ -22,7 +22,7 @@ def accumulate(
     read: Reader, grouping: Grouping, statistics: Sequence[Statistic]
 ) -> dict[Term, Array]:
     plan, size = plan_loop(tuple(statistics)), grouping.size
-    # Each block passes over every slot, unless its rows come in runs.
+    # Each block passes over every group id, unless its rows come in runs.
     fewest_rows = min(size, THRESHOLDS.longest_sum) if grouping.starts is None else 0
 
     def reduce_part(part: slice) -> _Totals:
@@ -34,14 +34,14 @@ def accumulate(
     # A second thread has totals of its own, which pay only if many rows go into each.
     totals, *others = in_parts(grouping.rows, reduce_part, 2 if 4 * size <= grouping.rows else 1)
     for other in others:
-        totals.merge(other)
+        totals.combine(other)
     return totals.results()
 
 
-def _place(grouping: Grouping, block: slice) -> Placement:
+def _place(grouping: Grouping, block: slice) -> Scatter:
     if grouping.starts is None:
-        return Placement(block.stop - block.start, grouping.slots(block))
-    return Placement(block.stop - block.start, *grouping.runs_in(block))
+        return Scatter(block.stop - block.start, grouping.ids(block))
+    return Scatter(block.stop - block.start, *grouping.runs_in(block))
 
 
 class _Totals:
@@ -53,24 +53,24 @@ class _Totals:
         # Zeros cost no memory until they are written, and most counts never are.
         self.counts = [np.zeros(size) for _ in plan.flags]
         self.sums = np.zeros((len(plan.sums), size))
-        self.banked: list[Array] = []
+        self.flushed: list[Array] = []
         self.unchecked_rows = 0
         self.maxima = [np.full(size, -np.inf) for _ in plan.maxima]
         self.kept: list[list[list[Array]]] = [[] for _ in plan.ranked]
 
-    def add(self, read: Callable[[Term], Array], placement: Placement) -> None:
+    def add(self, read: Callable[[Term], Array], scatter: Scatter) -> None:
         evaluator = self.evaluator
-        evaluator.start(read, placement.rows)
+        evaluator.start(read, scatter.rows)
         for counts in self.counts:
-            placement.count(counts, evaluator.next())
+            scatter.count(counts, evaluator.next())
         for sums in self.sums:
             stop_if_abandoned()
-            placement.add(sums, evaluator.next())
+            scatter.add(sums, evaluator.next())
         for maxima in self.maxima:
-            placement.fold(np.maximum, maxima, evaluator.next())
+            scatter.fold(np.maximum, maxima, evaluator.next())
         for (quantile, *_), kept in zip(self.plan.ranked, self.kept, strict=True):
             inside = evaluator.next()
-            columns = [placement.row_slots().astype(np.min_scalar_type(self.size))]
+            columns = [scatter.row_ids().astype(np.min_scalar_type(self.size))]
             columns.append(evaluator.next().astype(float))
             if quantile.weight is not ONE:
                 columns.append(evaluator.next().astype(float))
@@ -78,18 +78,18 @@ class _Totals:
                 kept.append(columns)
             elif inside is not False:
                 kept.append([column.take(inside.rows) for column in columns])
-        self._bank_long_sums(placement.rows)
+        self._flush_long_sums(scatter.rows)
 
-    def _bank_long_sums(self, rows: int) -> None:
+    def _flush_long_sums(self, rows: int) -> None:
         """A running sum loses digits as it grows, so a long one is set aside for a new one."""
         self.unchecked_rows += rows
         if self.unchecked_rows >= THRESHOLDS.longest_sum:
             self.unchecked_rows = 0
             if self.counts[0].max() >= THRESHOLDS.longest_sum:
-                self.banked, self.sums = [sum(self.banked, self.sums)], np.zeros_like(self.sums)
+                self.flushed, self.sums = [sum(self.flushed, self.sums)], np.zeros_like(self.sums)
 
-    def merge(self, other: "_Totals") -> None:
-        self.banked += [other.sums, *other.banked]
+    def combine(self, other: "_Totals") -> None:
+        self.flushed += [other.sums, *other.flushed]
         for counts, more in zip(self.counts, other.counts, strict=True):
             counts += more
         for maxima, more in zip(self.maxima, other.maxima, strict=True):
@@ -98,8 +98,8 @@ class _Totals:
             kept += further
 
     def results(self) -> dict[Term, Array]:
-        for banked in self.banked:
-            self.sums += banked
+        for flushed in self.flushed:
+            self.sums += flushed
         results = self.plan.results(self.counts, self.sums, self.maxima)
         for ranked, kept in zip(self.plan.ranked, self.kept, strict=True):
             shares = [self.plan.share_of(quantile, results) for quantile in ranked]

@@ -9,11 +9,11 @@ from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.statistics import Moment, Quantile, Statistic
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Keys, union
 
 
-def measure(rows: Rows, key_sets: Sequence[Keys], formulas: Iterable[Term]) -> list[Cells]:
+def measure(rows: Rows, key_sets: Sequence[Keys], formulas: Iterable[Term]) -> list[GroupStats]:
     """The statistics in the formulas, by each set of keys, from as few passes as they allow."""
     statistics = stat.statistics_in(formulas)
     finest = union(*key_sets)
@@ -23,34 +23,34 @@ def measure(rows: Rows, key_sets: Sequence[Keys], formulas: Iterable[Term]) -> l
     measured = {finest: reduce(rows, finest, statistics)}
     for keys in key_sets:
         if keys not in measured:
-            finer = (cells for cells in measured.values() if set(keys) <= set(cells.keys))
-            measured[keys] = min(finer, key=lambda cells: cells.size).roll_up(keys)
+            finer = (stats for stats in measured.values() if set(keys) <= set(stats.keys))
+            measured[keys] = min(finer, key=lambda stats: stats.size).roll_up(keys)
             if quantiles:
                 measured[keys].absorb(reduce(rows, keys, quantiles))
     return [measured[keys] for keys in key_sets]
 
 
-def reduce(rows: Rows, keys: Keys, statistics: Sequence[Statistic]) -> Cells:
+def reduce(rows: Rows, keys: Keys, statistics: Sequence[Statistic]) -> GroupStats:
     """Any statistics by one set of keys."""
     if not keys and not rows.engine.sorts_all_rows:
         quantiles = [s for s in statistics if isinstance(s, Quantile)]
         if quantiles:
-            cells = reduce(rows, keys, [s for s in statistics if not isinstance(s, Quantile)])
-            cells.statistics |= quantiles_of_all_rows(rows, quantiles)
-            return cells
+            stats = reduce(rows, keys, [s for s in statistics if not isinstance(s, Quantile)])
+            stats.statistics |= quantiles_of_all_rows(rows, quantiles)
+            return stats
     moments = [s for s in statistics if isinstance(s, Moment)]
     if not moments or rows.engine.takes_moments:
         return rows.reduce(keys, statistics)
 
     centres = dict.fromkeys(centre for moment in moments for centre in moment.centres)
     first = [s for s in statistics if not isinstance(s, Moment)]
-    cells = rows.reduce(keys, stat.statistics_in([*first, *(c.mean() for c in centres)]))
+    stats = rows.reduce(keys, stat.statistics_in([*first, *(c.mean() for c in centres)]))
     on_rows = {}
     for centre in centres:
-        cells.statistics[centre] = np.nan_to_num(cells[centre.mean()], posinf=0, neginf=0)
-        on_rows[centre] = rows.lookup(cells, cells[centre])
+        stats.statistics[centre] = np.nan_to_num(stats[centre.mean()], posinf=0, neginf=0)
+        on_rows[centre] = rows.lookup(stats, stats[centre])
     sums = {moment: moment.as_sum(on_rows.__getitem__) for moment in moments}
     second = rows.reduce(keys, stat.statistics_in(sums.values()))
     second.statistics = {moment: second[plain] for moment, plain in sums.items()}
-    cells.absorb(second)
-    return cells
+    stats.absorb(second)
+    return stats

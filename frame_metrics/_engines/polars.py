@@ -21,8 +21,8 @@ from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import Centre, Count, Max, Moment, Quantile, Statistic, Sum
 from frame_metrics._formulas.terms import NAN, ONE, TRUE, ZERO, Term, column, rewrite
-from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Host
+from frame_metrics._groups.columns import Backend
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field
 
 _NULL = pl.lit(None, pl.Float64)
@@ -181,14 +181,14 @@ def _expressions(layer: Layer) -> dict[str, pl.Expr]:
 
 @dataclass
 class PolarsEngine:
-    host: Host
+    backend: Backend
     # Gives the frame's keys and values under these names.
     select: Callable[[Mapping[str, Field], Mapping[str, Values]], pl.LazyFrame]
     name = "polars"
     takes_moments = False
     sorts_all_rows = True
 
-    def reduce(self, query: Query) -> Cells:
+    def reduce(self, query: Query) -> GroupStats:
         steps = outline(query)
         rows = self.select(steps.fields, steps.values)
         for layer in steps.key_layers:
@@ -206,8 +206,8 @@ class PolarsEngine:
         table = grouped.collect(engine="streaming")
         columns = (table.sort(names, nulls_last=True) if names else table).get_columns()
         results = (np.asarray(own.to_numpy()) for own in columns[len(names) :])
-        return Cells(
-            self.host,
+        return GroupStats(
+            self.backend,
             dict(zip(query.keys, columns, strict=False)),
             table.height,
             dict(zip(steps.statistics, results, strict=True)),

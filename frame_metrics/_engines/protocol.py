@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from frame_metrics._formulas.statistics import Statistic
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key, Keys
 from frame_metrics._typing import Array
 
@@ -24,9 +24,9 @@ class Values:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """Gives each row the value of its cell. `cells` has all of the rows' groups, in key order."""
+    """Gives each row the value of its group. `stats` has all of the rows' groups, in key order."""
 
-    cells: Cells
+    stats: GroupStats
     values: Array
 
 
@@ -60,8 +60,8 @@ class Engine(Protocol):
     # It can find a quantile of all the rows without bringing them to one worker.
     sorts_all_rows: bool
 
-    def reduce(self, query: Query) -> Cells:
+    def reduce(self, query: Query) -> GroupStats:
         """The statistics, and `ROWS`, of each group that has rows, in key order.
 
-        Without keys there is always one cell. A computed key's column holds its term's values.
+        Without keys there is always one group. A computed key's column holds its term's values.
         """

@@ -1,7 +1,7 @@
 """Exact quantiles of many groups at once.
 
 NumPy sorts integers several times faster than it can `argsort` or `lexsort`. So each row becomes
-one integer, its slot followed by the leading bits of its value, and one sort orders every group.
+one integer, its group id and then the leading bits of its value, and one sort orders every group.
 A second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
 """
 
@@ -15,43 +15,43 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
 _SIGN = np.uint64(1 << 63)
-_MOST_SLOT_BITS_IN_32 = 14
+_MOST_ID_BITS_IN_32 = 14
 _RISING_BUCKETS = np.append(np.arange(2**15, 2**16)[::-1], np.arange(2**15))
 
 
 def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> list[Array]:
-    """For each array of shares, which has one for each slot or one for all, the slots' quantiles.
+    """For each array of shares, which has one for each group id or one for all, the ids' quantiles.
 
-    Each block in `kept` has its rows' slots, their values, none of them NaN, and any weights.
+    Each block in `kept` has its rows' ids, their values, none of them NaN, and any weights.
     """
     if not kept:
         return [np.full(size, np.nan) for _ in shares]
-    slots, values, *weights = zip(*kept, strict=True)
+    ids, values, *weights = zip(*kept, strict=True)
     if weights:
         return _weighted(
-            np.concatenate(values), np.concatenate(weights[0]), np.concatenate(slots), size, shares
+            np.concatenate(values), np.concatenate(weights[0]), np.concatenate(ids), size, shares
         )
     if size == 1:
         ranks = _middle_ranks(np.concatenate(shares), np.array([sum(map(len, values))]))
         low, high = _values_at(values, np.array(ranks))
         return list(((low + high) / 2)[:, None])
-    slot_bits = max((size - 1).bit_length(), 1)
-    width = 32 if slot_bits <= _MOST_SLOT_BITS_IN_32 else 64
-    kept_bits = width - slot_bits
+    id_bits = max((size - 1).bit_length(), 1)
+    width = 32 if id_bits <= _MOST_ID_BITS_IN_32 else 64
+    kept_bits = width - id_bits
     dropped_bits = 64 - kept_bits
     tail_mask = (1 << dropped_bits) - 1
-    edges = np.cumsum([0, *map(len, slots)])
+    edges = np.cumsum([0, *map(len, ids)])
     ordered = np.empty(edges[-1], f"u{width // 8}")
 
     def pack(i: int) -> Array:
-        keys: Array = slots[i].astype(ordered.dtype) << kept_bits
+        keys: Array = ids[i].astype(ordered.dtype) << kept_bits
         keys |= (_sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
         ordered[edges[i] : edges[i + 1]] = keys
         return keys
 
     keys = on_pieces(edges, pack)
     _sort(ordered)
-    starts = _slot_starts(ordered, size, kept_bits)
+    starts = _group_starts(ordered, size, kept_bits)
     counts = np.diff(starts, append=len(ordered))
     filled = np.flatnonzero(counts)
     starts, counts = starts[filled], counts[filled]
@@ -64,14 +64,14 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
 
         def tails_of_tied(i: int) -> Array:
             # The two ranks are neighbours, so no row's key lies between theirs.
-            band = bands.take(slots[i], axis=0)
+            band = bands.take(ids[i], axis=0)
             tied = np.flatnonzero((keys[i] == band[:, 0]) | (keys[i] == band[:, 1]))
-            which = 2 * slots[i][tied].astype(np.uint64) + (keys[i][tied] > band[tied, 0])
+            which = 2 * ids[i][tied].astype(np.uint64) + (keys[i][tied] > band[tied, 0])
             return np.asarray(which << dropped_bits | _sortable(values[i][tied]) & tail_mask)
 
         tails = np.concatenate(on_pieces(edges, tails_of_tied))
         tails.sort()
-        offset = _slot_starts(tails, size, dropped_bits + 1)[filled]
+        offset = _group_starts(tails, size, dropped_bits + 1)[filled]
         offset -= ordered.searchsorted(ordered[low])
 
         def value_at(rank: Array) -> Array:
@@ -126,13 +126,13 @@ def _sort(values: Array) -> Array:
 
 
 def _weighted(
-    values: Array, weights: Array, slots: Array, size: int, shares: Sequence[Array]
+    values: Array, weights: Array, ids: Array, size: int, shares: Sequence[Array]
 ) -> list[Array]:
     order = np.argsort(values)
-    order = order[np.argsort(slots[order], kind="stable")]
-    values, weights, slots = values[order], weights[order], slots[order]
-    starts = np.flatnonzero(np.diff(slots.astype(np.intp), prepend=-1))
-    counts = np.diff(starts, append=len(slots))
+    order = order[np.argsort(ids[order], kind="stable")]
+    values, weights, ids = values[order], weights[order], ids[order]
+    starts = np.flatnonzero(np.diff(ids.astype(np.intp), prepend=-1))
+    counts = np.diff(starts, append=len(ids))
     fractions = weights / np.add.reduceat(weights, starts).repeat(counts)
     parts = (fractions * QUANTILE_PARTS).round().astype(np.int64)
     running = parts.cumsum()  # Where this wraps around, the subtraction wraps back.
@@ -140,8 +140,8 @@ def _weighted(
     totals = running[starts + counts - 1].repeat(counts)
 
     results = [np.full(size, np.nan) for _ in shares]
-    for result, by_slot in zip(results, shares, strict=True):
-        share = by_slot if len(by_slot) == 1 else by_slot[slots]
+    for result, by_id in zip(results, shares, strict=True):
+        share = by_id if len(by_id) == 1 else by_id[ids]
         low, high = (
             starts + np.add.reduceat(short, starts, dtype=np.intp).clip(max=counts - 1)
             for short in (
@@ -149,11 +149,11 @@ def _weighted(
                 running <= (share + QUANTILE_TOLERANCE) * totals,
             )
         )
-        result[slots[starts]] = (values[low] + values[high]) / 2
+        result[ids[starts]] = (values[low] + values[high]) / 2
     return results
 
 
-def _slot_starts(ordered: Array, size: int, shift: int) -> Array:
+def _group_starts(ordered: Array, size: int, shift: int) -> Array:
     return np.asarray(ordered.searchsorted(np.arange(size, dtype=ordered.dtype) << shift))
 
 

@@ -22,7 +22,7 @@ from frame_metrics._formulas.terms import (
     rebuild,
     rewrite,
 )
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key, union
 from frame_metrics._typing import Array, Column
 
@@ -60,11 +60,11 @@ class Outline(NamedTuple):
 
 def outline(query: Query) -> Outline:
     layers, statistics, columns = _restate(tuple(query.statistics))
-    tables: dict[Cells, dict[str, Array]] = {}
+    tables: dict[GroupStats, dict[str, Array]] = {}
     for own in columns:
         if isinstance(lookup := query.inputs[own.value], Lookup):
-            tables.setdefault(lookup.cells, {})[column_name(own)] = lookup.values
-    keys = union(query.keys, *(tuple(cells.keys) for cells in tables))
+            tables.setdefault(lookup.stats, {})[column_name(own)] = lookup.values
+    keys = union(query.keys, *(tuple(stats.keys) for stats in tables))
     names = {key: f"k{i}" for i, key in enumerate(keys)}
     computed = {names[key]: query.key_terms[key] for key in keys if key in query.key_terms}
     read = (*columns, *find(computed.values(), [Op.COLUMN]))
@@ -72,11 +72,11 @@ def outline(query: Query) -> Outline:
     key_layers, key_terms = _name_shared_parts(with_ieee_comparisons(computed.values()), "k")
     return Outline(
         names,
-        {name: key.field for key, name in names.items() if key.field and name not in computed},
+        {name: key.stored for key, name in names.items() if key.stored},
         {name: source for name, source in inputs.items() if isinstance(source, Values)},
         key_layers,
         dict(zip(computed, key_terms, strict=True)),
-        [Join(cells.keys, values) for cells, values in tables.items()],
+        [Join(stats.keys, values) for stats, values in tables.items()],
         layers,
         statistics,
     )

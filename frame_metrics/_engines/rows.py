@@ -1,102 +1,142 @@
-"""Rows to score, with the engine that reduces them."""
+"""This module pairs the rows to score with the engine that reduces them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 import numpy as np
 
-from frame_metrics._engines.choice import choose_engine
+from frame_metrics._engines.choice import memory_engine, polars_is_faster
 from frame_metrics._engines.memory import MemoryEngine, Store
 from frame_metrics._engines.protocol import Engine, Given, Input, Lookup, Query
 from frame_metrics._formulas.statistics import Statistic
 from frame_metrics._formulas.terms import NAN, Term, column, number
-from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Host
+from frame_metrics._groups.bins import ComputedKey
+from frame_metrics._groups.columns import Backend
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.grouping import Grouping
-from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.keys import FieldKey, Key, Keys
 from frame_metrics._groups.threads import on_blocks
 from frame_metrics._typing import Array, Column
 
-
-class ComputedKey(NamedTuple):
-    term: Term
-    # Turns the term's values into what the caller sees.
-    labels: Callable[[Array], Column]
+_log = logging.getLogger("frame_metrics")
+R = TypeVar("R", bound="Rows")
 
 
 class Rows:
-    """It lasts for one run of a call. A "column" term is a position in `inputs`."""
+    """Rows can be reduced to statistics by group, wherever they lie. They last for one run.
+
+    A "column" term stands for the entry of `inputs` at its position.
+    """
 
     def __init__(
         self,
-        host: Host,
-        inputs: Sequence[Input] = (),
-        store: Store | None = None,
-        native: Engine | None = None,
-        computed: Mapping[Key, ComputedKey] | None = None,
+        backend: Backend,
+        inputs: Sequence[Input],
+        engine: Engine,
+        reason: str = "the rows are not in memory",
     ) -> None:
-        self.host, self.inputs, self.store = host, list(inputs), store
-        self.computed = dict(computed or {})
-        self.engine = choose_engine(store, native)
+        _log.debug("Using the %s engine, as %s.", engine.name, reason)
+        self.backend, self.inputs, self.engine = backend, list(inputs), engine
+        self.computed: dict[Key, ComputedKey] = {}
 
-    def reduce(self, keys: Keys, statistics: Sequence[Statistic]) -> Cells:
-        """One pass over the rows."""
+    def reduce(self, keys: Keys, statistics: Sequence[Statistic]) -> GroupStats:
+        """Makes one pass over the rows."""
         return self.engine.reduce(self.query(keys, statistics))
 
     def query(self, keys: Keys, statistics: Sequence[Statistic] = ()) -> Query:
         terms = {key: computed.term for key, computed in self.computed.items()}
         return Query(keys, statistics, self.inputs, terms)
 
-    def grouping(self, keys: Keys) -> Grouping:
-        """Each row's slot, for rows in memory."""
-        assert isinstance(self.engine, MemoryEngine)
-        return self.engine.store.grouping(self.query(keys), self.engine.code)
+    def holds(self, key: Key) -> bool:
+        """Tells whether an earlier step has left this key's values beside the rows."""
+        return False
 
-    def group_ids(self, keys: Keys) -> tuple[Cells, Array]:
-        """Returns the groups, and each row's position among them, for rows in memory."""
-        assert self.store is not None
-        groups, grouping = self.reduce(keys, []), self.grouping(keys)
-        positions = np.zeros(grouping.size, np.min_scalar_type(-groups.size - 1))
-        positions[self.store.used_slots[keys]] = np.arange(groups.size)
-        ids = np.empty(grouping.rows, positions.dtype)
-        on_blocks(len(ids), lambda block: positions.take(grouping.row_slots(block), out=ids[block]))
-        return groups, ids
+    @contextmanager
+    def keys_of(self, *terms: Term) -> Iterator[Keys]:
+        """Lends keys that group the rows by terms, each of which gives whole numbers or NaN."""
+        lent = {Key(i): ComputedKey(term, self.backend.column) for i, term in enumerate(terms)}
+        self.computed |= lent
+        yield tuple(lent)
+        for key in lent:
+            del self.computed[key]
 
-    def lookup(self, cells: Cells, values: Array) -> Term:
-        """The term that gives each row its cell's value."""
-        if not cells.size:
+    def lookup(self, groups: GroupStats, values: Array) -> Term:
+        """Returns the term that gives each row its group's value."""
+        if not groups.size:
             return NAN
-        return self._add(Lookup(cells, values)) if cells.keys else number(float(values[0]))
-
-    def add_column(self, values: Array) -> Term:
-        """For rows in memory."""
-        return self._add(Given(values))
+        return self._add(Lookup(groups, values)) if groups.keys else number(float(values[0]))
 
     def _add(self, source: Input) -> Term:
         self.inputs.append(source)
         return column(len(self.inputs) - 1)
 
-    def of_cells(self, cells: Cells) -> Rows:
-        """Cells of these rows as rows in their turn, with the same keys."""
-        store = Store(cells.host, cells.size, key_columns=cells.keys)
-        return Rows(cells.host, store=store, computed=self.computed)
-
-    def evaluate(self, terms: Sequence[Term]) -> list[Array]:
-        """Terms' values on every row, for rows in memory."""
-        assert self.store is not None
-        return self.store.evaluate(self.query(()), terms)
+    def of_groups(self, groups: GroupStats) -> MemoryRows:
+        """Returns groups of these rows as rows in their turn, with the same keys."""
+        store = Store(groups.backend, groups.size, key_columns=groups.keys)
+        return MemoryRows(store, computed=self.computed)
 
     def labels(self, key: Key, values: Column) -> Column:
-        """A key's column of some cells, as the caller is to see it."""
+        """Turns a key's values, as they were grouped by, into those that the caller is to see."""
         if key in self.computed:
-            values = self.computed[key].labels(self.host.numbers(values))
-        if key.field is not None and key.field.on_session_clock:
-            return self.host.from_times(self.host.times(values, local=True), None, local=True)
+            values = self.computed[key].labels(self.backend.numbers(values))
+        if isinstance(key, FieldKey) and key.field.on_session_clock:
+            return self.backend.from_times(self.backend.times(values, True), None, local=True)
         return values
 
-    def describe(self, cells: Cells, cell: int) -> str:
-        one = Cells(cells.host, cells.keys, cells.size).take(np.array([cell]))
-        one.keys = {key: self.labels(key, values) for key, values in one.keys.items()}
-        return one.describe(0)
+    def labelled(self, groups: GroupStats) -> GroupStats:
+        """Returns the groups with the labels that the caller is to see, and no statistics."""
+        labels = {key: self.labels(key, values) for key, values in groups.keys.items()}
+        return GroupStats(groups.backend, labels, groups.size)
+
+    def describe(self, groups: GroupStats, position: int) -> str:
+        return self.labelled(groups.take(np.array([position]))).describe(0)
+
+
+class MemoryRows(Rows):
+    """Rows in memory can also be worked on one by one."""
+
+    engine: MemoryEngine
+
+    def __init__(
+        self,
+        store: Store,
+        inputs: Sequence[Input] = (),
+        computed: Mapping[Key, ComputedKey] | None = None,
+    ) -> None:
+        super().__init__(store.backend, inputs, *memory_engine(store))
+        self.store = store
+        self.computed |= computed or {}
+
+    def holds(self, key: Key) -> bool:
+        return key in self.store.key_columns
+
+    def grouping(self, keys: Keys) -> Grouping:
+        return self.store.grouping(self.query(keys), self.engine.factorize)
+
+    def group_ids(self, keys: Keys) -> tuple[GroupStats, Array]:
+        """Returns the groups that have rows, and each row's position among them."""
+        groups, grouping = self.reduce(keys, []), self.grouping(keys)
+        positions = np.zeros(grouping.size, np.min_scalar_type(-groups.size - 1))
+        positions[self.store.used_ids[keys]] = np.arange(groups.size)
+        ids = np.empty(grouping.rows, positions.dtype)
+        on_blocks(len(ids), lambda block: positions.take(grouping.row_ids(block), out=ids[block]))
+        return groups, ids
+
+    def add_column(self, values: Array) -> Term:
+        """Returns the term that stands for these values, one for each row."""
+        return self._add(Given(values))
+
+    def evaluate(self, terms: Sequence[Term]) -> list[Array]:
+        """Returns the terms' values on every row."""
+        return self.store.evaluate(self.query(()), terms)
+
+
+def in_best_engine(store: Store, inputs: Sequence[Input], query_engine: Engine) -> Rows:
+    """Returns the rows of an eager polars frame, which either kind of engine can reduce."""
+    if polars_is_faster(store):
+        return Rows(store.backend, inputs, query_engine, "it has more threads than NumPy")
+    return MemoryRows(store, inputs)

@@ -22,7 +22,7 @@ from frame_metrics._formulas.statistics import (
     Sum,
 )
 from frame_metrics._formulas.terms import Term, column, find, substitute
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key
 
 
@@ -79,7 +79,7 @@ class Database(Protocol):
     def join(self, rows: Any, names: Mapping[Key, str], table: Join) -> Any: ...
     def aggregate(
         self, rows: Any, keys: Mapping[Key, str], columns: Mapping[Term, str]
-    ) -> Cells: ...
+    ) -> GroupStats: ...
 
 
 @dataclass
@@ -89,7 +89,7 @@ class SqlEngine:
     sorts_all_rows: bool
     takes_moments = False
 
-    def reduce(self, query: Query) -> Cells:
+    def reduce(self, query: Query) -> GroupStats:
         database, steps, sql = self.database, outline(query), Translator(translate)
         rows = database.select(steps.fields, steps.values)
         rows = self._add_layers(rows, steps.key_layers)

@@ -1,17 +1,15 @@
-"""Binds a metric's formula to one model's columns. The row rules are all applied here."""
+"""This module binds metrics to a model, which turns their formulas into statistics."""
 
-import math
-import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.metric import ACTUAL, RESOLUTION, Metric, is_zero, prediction
+from frame_metrics._formulas.models import EPSILON, Model, UnitModel
 from frame_metrics._formulas.operations import REDUCTIONS, Op
-from frame_metrics._formulas.ops import mean, total
+from frame_metrics._formulas.ops import total
 from frame_metrics._formulas.terms import (
     FALSE,
     NAN,
@@ -28,135 +26,44 @@ from frame_metrics._formulas.terms import (
     substitute,
     where,
 )
-from frame_metrics._typing import Missing, Zeros
-
-EPSILON = sys.float_info.epsilon
-_MEAN = Metric("mean", lambda y, _: mean(y))
-
-
-class RowRules(NamedTuple):
-    zeros: Zeros = "omit"
-    zero_tol: float = 0.0
-    missing: Missing = "omit"
-
-
-@dataclass(frozen=True, eq=False)
-class Model:
-    """The columns that one model is scored on, and which of their rows count."""
-
-    actual: Term
-    predicted: tuple[Term, ...]
-    weight: Term
-    scored: Term
-    # The counts that are known before a metric is, by column name.
-    counts: Mapping[str, Term]
-    # What each history term stands for on these rows.
-    scales: Mapping[Term, Term] = field(default_factory=dict)
-    resolution: float = EPSILON
-    # Values that differ by less than this share may differ only by the rounding of sums.
-    noise: float = 0.0
-    # Each row is a unit, and `predicted` has its score in each metric.
-    is_of_units: bool = False
-    price: Term = ONE
-    # The actual and the predictions for scores without a unit: unpriced where the price is 0.
-    unit_free: tuple[Term, ...] = ()
-
-    @cached_property
-    def _identity(self) -> tuple[object, ...]:
-        """Equal models share their bound formulas. `==` on terms builds a term, so ids stand in."""
-
-        def identify(value: Any) -> object:
-            if isinstance(value, Mapping):
-                value = tuple(value.items())
-            if isinstance(value, tuple):
-                return tuple(map(identify, value))
-            return id(value) if isinstance(value, Term) else value
-
-        return tuple(identify(getattr(self, own.name)) for own in fields(self))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Model) and self._identity == other._identity
-
-    def __hash__(self) -> int:
-        return hash(self._identity)
+from frame_metrics._typing import Zeros
 
 
 class Score(NamedTuple):
-    """A metric as a formula of statistics."""
+    """A score is a metric written as a formula of statistics."""
 
     value: Term
-    # How many rows go into it: the sample size behind its interval.
+    # How many rows go into it, which is the sample size behind its interval.
     size: Term
 
 
-@dataclass(frozen=True, eq=False)
-class Line:
-    """One model's line of the table, as formulas of statistics."""
+class BoundMetrics(NamedTuple):
+    """Bound metrics are one model's counts and scores, as formulas of statistics."""
 
     counts: Mapping[str, Term]
-    scores: tuple[Score, ...]
+    scores: Mapping[Metric, Score]
 
     def terms(self) -> list[Term]:
-        return [*self.counts.values(), *(score.value for score in self.scores)]
-
-
-# Formulas name columns by position and hold no data, so any frame can reuse them.
-@lru_cache(maxsize=256)
-def read_models(
-    actual: Term,
-    predicted: tuple[tuple[Term, ...], ...],
-    weight: Term = ONE,
-    price: Term = ONE,
-    missing: Missing = "omit",
-    resolutions: tuple[float, ...] | None = None,
-) -> tuple[Model, ...]:
-    """Price each model's columns, and apply the missing-row rule to them."""
-    gaps = [any_of(map(isnan, (actual, weight, price, *columns))) for columns in predicted]
-    if missing == "common":
-        gaps = [any_of(gaps)] * len(gaps)
-    resolutions = resolutions or (EPSILON,) * len(predicted)
-    checks = {
-        name: stat.count((factor < 0) | (factor == math.inf), TRUE)
-        for name, factor in (("bad_weights", weight), ("bad_prices", price))
-        if factor is not ONE
-    }
-    return tuple(
-        Model(
-            price * actual,
-            tuple(price * column for column in columns),
-            weight,
-            ~gap,
-            {"n_missing": stat.ROWS - stat.count(TRUE, ~gap), **checks},
-            resolution=resolution,
-            price=price,
-            unit_free=tuple(where(price == 0, ONE, price) * own for own in (actual, *columns)),
-        )
-        for columns, gap, resolution in zip(predicted, gaps, resolutions, strict=True)
-    )
+        return [*self.counts.values(), *(score.value for score in self.scores.values())]
 
 
 @lru_cache(maxsize=512)
-def bind_line(model: Model, metrics: tuple[Metric, ...], rules: RowRules) -> Line:
-    if model.is_of_units:
+def bind(model: Model | UnitModel, metrics: tuple[Metric, ...]) -> BoundMetrics:
+    """Puts a model's columns in each metric's formula, and turns reductions into statistics."""
+    if isinstance(model, UnitModel):
         counts = model.counts
-        scores = [_mean_of_units(score, model) for score in model.predicted]
+        scores = [_mean_of_units(model.scores[metric], model) for metric in metrics]
     else:
-        priced, unit_free = symbols(model, rules.zero_tol), symbols(model, rules.zero_tol, True)
-        counts = _counts(model, unit_free[ACTUAL])
-        scores = [
-            _bind(metric, model, unit_free if _is_unit_free(metric) else priced, rules.zeros)
-            for metric in metrics
-        ]
-    if rules.missing == "propagate":
+        counts = _counts(model)
+        scores = [_bind(metric, model) for metric in metrics]
+    if model.propagates:
         scores = [_undefined_if_missing(score, counts["n_missing"]) for score in scores]
-    return Line(counts, tuple(scores))
+    return BoundMetrics(counts, dict(zip(metrics, scores, strict=True)))
 
 
-def symbols(model: Model, zero_tol: float, unit_free: bool = False) -> dict[Term, Term]:
+def symbols(model: Model, unit_free: bool = False) -> dict[Term, Term]:
     """Returns what each symbol of a formula stands for in this model."""
-    actual, *columns = model.unit_free if unit_free else (model.actual, *model.predicted)
-    if zero_tol:
-        actual = where(abs(actual) <= zero_tol, ZERO, actual)
+    actual, *columns = model.unit_free if unit_free else model.priced
     predictions = {prediction(i): column for i, column in enumerate(columns)}
     resolution = number(max(model.resolution, model.noise))
     return {ACTUAL: actual, RESOLUTION: resolution, **predictions, **model.scales}
@@ -180,8 +87,8 @@ def guard_divisors(term: Term, zeros: Zeros) -> Term:
     return rewrite([term], guard)[0]
 
 
-def _counts(model: Model, actual: Term) -> dict[str, Term]:
-    flags = {"n": TRUE, "n_zero": actual == 0}
+def _counts(model: Model) -> dict[str, Term]:
+    flags = {"n": TRUE, "n_zero": model.unit_free[0] == 0}
     if crossings := [upper < lower for lower, upper in pairwise(model.unit_free[1:])]:
         flags["n_crossed"] = any_of(crossings)
     if model.scales:
@@ -190,9 +97,9 @@ def _counts(model: Model, actual: Term) -> dict[str, Term]:
     return {"n_crossed": ZERO, **counts, **model.counts}
 
 
-def _bind(metric: Metric, model: Model, columns: Mapping[Term, Term], zeros: Zeros) -> Score:
-    """The metric over the model's scored rows, with `columns` for the formula's symbols."""
-    weight = model.weight
+def _bind(metric: Metric, model: Model) -> Score:
+    """Returns the metric over the model's scored rows."""
+    columns, weight, zeros = symbols(model, _is_unit_free(metric)), model.weight, model.zeros
     scope = model.scored & (weight > 0)
     left_out = any_of(isnan(columns[term]) for term in metric._history_terms)
     if metric._follows_zeros and zeros in ("omit", "raise"):
@@ -263,9 +170,11 @@ def is_mean(term: Term) -> bool:
     return False
 
 
-def _mean_of_units(score: Term, units: Model) -> Score:
-    defined = Model(score, (), units.weight, units.scored & ~isnan(score), {})
-    return _bind(_MEAN, defined, {ACTUAL: score}, "omit")
+def _mean_of_units(score: Term, units: UnitModel) -> Score:
+    """Returns the weighted mean of the units' scores, over those that are defined."""
+    scope = units.scored & ~isnan(score) & (units.weight > 0)
+    weights = stat.weight_of(units.weight, scope)
+    return Score(stat.sum_of(units.weight * score, scope) / weights, stat.count(TRUE, scope))
 
 
 def _undefined_if_missing(score: Score, missing: Term) -> Score:

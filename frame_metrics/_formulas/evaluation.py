@@ -17,13 +17,13 @@ from frame_metrics._formulas.terms import Term
 from frame_metrics._typing import Array
 
 _ARITHMETIC = (ON_ROWS | {Op.ACROSS_GROUPS}) - CONDITIONS
-# Past this many edges, a search beats a comparison with each.
+# SortedHistory this many edges, a search beats a comparison with each.
 _MOST_COMPARED_EDGES = 100
 # The register of what reads a leaf.
 _READ = 0
 
 
-class Hits:
+class Mask:
     """A condition that holds on some rows and not on others.
 
     One that is the same on every row is a bool, so the rules for missing values and zeros cost
@@ -59,7 +59,7 @@ class Evaluator:
         self._stages = iter(self._program.stages)
 
     def next(self) -> Any:
-        """The next term's value: `Hits`, a bool, or an array to read before the next call."""
+        """The next term's value: `Mask`, a bool, or an array to read before the next call."""
         registers = self._registers
         steps, result = next(self._stages)
         for call, operands, register in steps:
@@ -151,22 +151,22 @@ def _operands(term: Term) -> tuple[Term, ...]:
     return term.args if term.op in CALLS else ()
 
 
-def _where(holds: Hits | bool, patch: Any, rest: Any, out: Array) -> Array:
+def _where(holds: Mask | bool, patch: Any, rest: Any, out: Array) -> Array:
     """Patching rows beats np.where, whose branch per row the processor keeps mispredicting."""
     if holds is True or rest is not out:
         out[:] = patch if holds is True else rest
-    if isinstance(holds, Hits):
+    if isinstance(holds, Mask):
         out[holds.rows] = patch.take(holds.rows) if isinstance(patch, np.ndarray) else patch
     return out
 
 
-def _test(comparison: np.ufunc, *operands: Any) -> Hits | bool:
+def _test(comparison: np.ufunc, *operands: Any) -> Mask | bool:
     mask = comparison(*operands)
     hits = np.count_nonzero(mask)
-    return Hits(mask) if 0 < hits < mask.size else bool(hits)
+    return Mask(mask) if 0 < hits < mask.size else bool(hits)
 
 
-def _join(neutral: bool, logic: np.ufunc, a: Any, b: Any) -> Hits | bool:
+def _join(neutral: bool, logic: np.ufunc, a: Any, b: Any) -> Mask | bool:
     if isinstance(a, bool):
         a, b = b, a
     if isinstance(b, bool):
@@ -211,7 +211,7 @@ CALLS: dict[Op, Callable[..., Any]] = {
     **{op: partial(_test, UFUNCS[op]) for op in CONDITIONS},
     Op.AND: partial(_join, True, np.logical_and),
     Op.OR: partial(_join, False, np.logical_or),
-    Op.NOT: lambda holds: Hits(~holds.mask) if isinstance(holds, Hits) else not holds,
+    Op.NOT: lambda holds: Mask(~holds.mask) if isinstance(holds, Mask) else not holds,
     Op.WHERE: _where,
     Op.BIN: _bin,
     Op.MONTH: _month,

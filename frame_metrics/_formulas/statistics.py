@@ -40,7 +40,7 @@ SUM_NOISE = 1e-12
 Parts = Mapping[Term, Array]
 
 
-class Merger(Protocol):
+class Combiner(Protocol):
     """Knows which parts go into which whole."""
 
     def add(self, parts: Array) -> Array: ...
@@ -62,9 +62,9 @@ class Statistic(Term):
     __slots__ = ()
     scope = _Argument(0)
 
-    def merge(self, parts: Parts, merger: Merger) -> Array:
+    def combine(self, parts: Parts, combiner: Combiner) -> Array:
         """The statistic of each whole. Unless a kind says otherwise, its parts add up."""
-        return merger.add(parts[self])
+        return combiner.add(parts[self])
 
 
 class Count(Statistic):
@@ -85,8 +85,8 @@ class Max(Statistic):
     __slots__ = ()
     values = _Argument(1)
 
-    def merge(self, parts: Parts, merger: Merger) -> Array:
-        return merger.largest(parts[self])
+    def combine(self, parts: Parts, combiner: Combiner) -> Array:
+        return combiner.largest(parts[self])
 
 
 class Quantile(Statistic):
@@ -97,12 +97,12 @@ class Quantile(Statistic):
     weight = _Argument(2)
     share = _Argument(3)
 
-    def merge(self, parts: Parts, merger: Merger) -> Array:
+    def combine(self, parts: Parts, combiner: Combiner) -> Array:
         raise TypeError("A quantile cannot be merged: it must be taken from the rows again.")
 
 
 class Centre(Statistic):
-    """Any value near the group's mean. Moments around it merge without the mean's rounding."""
+    """Any value near the group's mean. Moments around it combine without the mean's rounding."""
 
     __slots__ = ()
     weight = _Argument(1)
@@ -111,13 +111,15 @@ class Centre(Statistic):
     def mean(self) -> Term:
         return sum_of(self.weight * self.values, self.scope) / weight_of(self.weight, self.scope)
 
-    def merge(self, parts: Parts, merger: Merger) -> Array:
+    def combine(self, parts: Parts, combiner: Combiner) -> Array:
         weights = parts[weight_of(self.weight, self.scope)]
-        return np.asarray(np.nan_to_num(merger.add(weights * parts[self]) / merger.add(weights)))
+        return np.asarray(
+            np.nan_to_num(combiner.add(weights * parts[self]) / combiner.add(weights))
+        )
 
-    def shift(self, parts: Parts, merger: Merger) -> Array:
+    def shift(self, parts: Parts, combiner: Combiner) -> Array:
         """How far each part's centre lies above its whole's."""
-        return np.asarray(parts[self] - merger.for_each_part(self.merge(parts, merger)))
+        return np.asarray(parts[self] - combiner.for_each_part(self.combine(parts, combiner)))
 
 
 class Moment(Statistic):
@@ -141,17 +143,19 @@ class Moment(Statistic):
             product *= own.values - on_rows(own)
         return sum_of(self.weight * product, self.scope)
 
-    def merge(self, parts: Parts, merger: Merger) -> Array:
+    def combine(self, parts: Parts, combiner: Combiner) -> Array:
         def deviations(own: Centre) -> Array:
             return parts[moment([own.values], self.weight, self.scope)]
 
         a = self.centres[0]
-        shift_a = a.shift(parts, merger)
+        shift_a = a.shift(parts, combiner)
         moved_a = deviations(a) + parts[weight_of(self.weight, self.scope)] * shift_a
         if len(self.centres) == 1:
-            return merger.add(moved_a)
+            return combiner.add(moved_a)
         b = self.centres[1]
-        return merger.add(parts[self] + shift_a * deviations(b) + b.shift(parts, merger) * moved_a)
+        return combiner.add(
+            parts[self] + shift_a * deviations(b) + b.shift(parts, combiner) * moved_a
+        )
 
 
 def count(flag: Term, scope: Term) -> Count:

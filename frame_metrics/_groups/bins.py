@@ -7,11 +7,13 @@ result is labelled.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Decimal
+from functools import partial
 from itertools import pairwise
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +21,9 @@ from frame_metrics._checks import check_count, check_number
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term, node
 from frame_metrics._groups.calendars import Calendar, read_duration
-from frame_metrics._typing import Array, ValueSpec
+from frame_metrics._groups.columns import Backend
+from frame_metrics._groups.keys import FieldKey
+from frame_metrics._typing import Array, Column, ValueSpec
 
 MOST_BINS = 1_000
 
@@ -33,12 +37,6 @@ class Edges:
     def term(self, values: Term) -> Term:
         return node(Op.BIN, values, value=self.edges)
 
-    def as_stored_in(self, float_bits: int) -> Edges:
-        """In float32, 0.1 is a little over 0.1, and yet belongs in the bin that ends there."""
-        if float_bits != 32:
-            return self
-        return Edges(tuple(float(np.float32(e)) if abs(e) < 1e38 else e for e in self.edges))
-
 
 Cut = Edges | Calendar
 
@@ -50,6 +48,49 @@ class Bins:
     column: ValueSpec
     # A number of bins is turned into edges once the rows are known.
     cut: Cut | int
+
+
+class ComputedKey(NamedTuple):
+    """A computed key numbers each row by a term, and labels the numbers afterwards."""
+
+    term: Term
+    labels: Callable[[Array], Column]
+
+
+@dataclass(frozen=True, eq=False)
+class BinKey(FieldKey):
+    """A bin key groups rows by ranges of a field, or by the periods of a calendar."""
+
+    cut: Cut | int
+    # The field's numbers, or its times on the local clock.
+    values: Term
+    # The same times in UTC, where the clock can show one period twice.
+    instants: Term | None = None
+
+    def by_edges(self, backend: Backend, edges: Edges) -> ComputedKey:
+        """Returns the key for the caller's edges, or for those that a number of bins came to."""
+        labels = partial(backend.intervals, [-math.inf, *edges.edges, math.inf])
+        return ComputedKey(self.as_stored(edges).term(self.values), labels)
+
+    def as_stored(self, edges: Edges) -> Edges:
+        """In float32, 0.1 is a little over 0.1, and yet belongs in the bin that ends there."""
+        if edges is not self.cut or self.field.float_bits != 32:
+            return edges
+        return Edges(tuple(float(np.float32(e)) if abs(e) < 1e38 else e for e in edges.edges))
+
+    def by_calendar(self, backend: Backend, calendar: Calendar, like: Column) -> ComputedKey:
+        """Returns the key for periods, which are labelled by their starts in the type of `like`."""
+
+        def labels(periods: Array) -> Column:
+            if calendar.every.unit == "i":
+                return backend.nullable_integers(calendar.starts(periods))
+            if self.instants is None:
+                return backend.from_times(calendar.starts(periods), like, local=True)
+            return backend.from_times(calendar.zoned_starts(periods), like, local=False)
+
+        if self.instants is None:
+            return ComputedKey(calendar.term(self.values), labels)
+        return ComputedKey(calendar.zoned_term(self.values, self.instants), labels)
 
 
 def bins(column: ValueSpec, cut: int | Iterable[float] | str) -> Bins:

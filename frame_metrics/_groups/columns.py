@@ -14,19 +14,19 @@ from frame_metrics._typing import Array, Column, TimeKind
 # Later times are cut to whole seconds, as a float could round them up into the next period.
 EXACT_MICROSECONDS = 2**52
 
-Kind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
+ValueKind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
 
 
-class Typed(NamedTuple):
-    """A column in NumPy, the same from every host. Zoned times are in UTC."""
+class TypedValues(NamedTuple):
+    """A column in NumPy, the same from every backend. Zoned times are in UTC."""
 
-    kind: Kind
+    kind: ValueKind
     is_known: Array
     # Those of the known rows.
     values: Array
 
 
-class Host(Protocol):
+class Backend(Protocol):
     """A module of functions on one library's columns."""
 
     def column(self, values: Array) -> Column: ...
@@ -37,7 +37,7 @@ class Host(Protocol):
     def from_times(self, times: Array, like: Column | None, local: bool) -> Column: ...
 
     def to_list(self, column: Column) -> list[Any]: ...
-    def typed(self, column: Column) -> Typed: ...
+    def typed(self, column: Column) -> TypedValues: ...
     def is_numeric(self, column: Column) -> bool: ...
     def is_ordered_category(self, column: Column) -> bool: ...
     def numbers(self, column: Column) -> Array: ...
@@ -46,7 +46,7 @@ class Host(Protocol):
 
     def chunks(self, column: Column) -> list[Chunk] | None: ...
     def integers(self, column: Column) -> Array | None: ...
-    def code(self, column: Column) -> Codes: ...
+    def factorize(self, column: Column) -> Codes: ...
     def order_of_texts(self, column: Column, positions_of: Callable[[Chunk], Array]) -> Array: ...
     def compares_quickly(self, column: Column) -> bool: ...
     def differences(self, a: Column, b: Column) -> Array: ...
@@ -57,31 +57,31 @@ class Host(Protocol):
 
 
 class Labels(NamedTuple):
-    """A key's value in each slot."""
+    """A key's value in each group id."""
 
     column: Column
-    # For each slot, a row of `column`, or -1 for null.
+    # For each group id, a row of `column`, or -1 for null.
     entries: Array | range
     # The entries are instead the key's own integers, and `column` only shows their type.
     are_integers: bool = False
 
-    def select(self, slots: Array) -> Labels:
+    def select(self, ids: Array) -> Labels:
         entries = self.entries
-        chosen = slots + entries.start if isinstance(entries, range) else entries[slots]
+        chosen = ids + entries.start if isinstance(entries, range) else entries[ids]
         return Labels(self.column, chosen, self.are_integers)
 
-    def read(self, host: Host) -> Column:
+    def read(self, backend: Backend) -> Column:
         if self.are_integers:
-            return host.from_integers(np.asarray(self.entries), self.column)
-        return host.take(self.column, np.asarray(self.entries))
+            return backend.from_integers(np.asarray(self.entries), self.column)
+        return backend.take(self.column, np.asarray(self.entries))
 
 
 @dataclass(frozen=True)
 class Codes:
-    """Keys as slots: integers below `size` that sort as the keys do, with null last.
+    """Keys as ids: integers below `size` that sort as the keys do, with null last.
 
-    A row's slot is `values[row] - offset`, or with a table, the table's entry at that position.
-    Some slots may have no rows.
+    A row's group id is `values[row] - offset`, or with a table, the table's entry at that position.
+    Some ids may have no rows.
     """
 
     values: Array
@@ -90,7 +90,7 @@ class Codes:
     offset: int = 0
     table: Array | None = None
 
-    def slots(self, rows: slice | Array = slice(None)) -> Array:
+    def ids(self, rows: slice | Array = slice(None)) -> Array:
         """A new array."""
         positions = self.values[rows]
         if self.offset or self.table is None:
@@ -99,14 +99,14 @@ class Codes:
 
     def spread(self, positions: Array) -> Codes:
         """The codes of a longer column, given each of its rows' position in this one."""
-        return Codes(positions, self.size, self.labels, table=self.slots())
+        return Codes(positions, self.size, self.labels, table=self.ids())
 
-    def with_slots(self, slots: Array) -> Codes:
-        return Codes(slots, self.size, self.labels)
+    def with_ids(self, ids: Array) -> Codes:
+        return Codes(ids, self.size, self.labels)
 
 
 def microseconds(times: Array) -> Array:
-    """Times as floats that compare across units and hosts, with NaN for a missing one."""
+    """Times as floats that compare across units and backends, with NaN for a missing one."""
     if times.dtype.kind not in "mM":
         return times.astype(float)
     ticks = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64)

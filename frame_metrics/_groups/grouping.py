@@ -1,4 +1,4 @@
-"""Puts rows in slots by one or more keys."""
+"""Puts rows in ids by one or more keys."""
 
 from __future__ import annotations
 
@@ -9,67 +9,67 @@ from functools import partial
 
 import numpy as np
 
-from frame_metrics._groups.columns import Codes, Host, Labels
-from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.columns import Backend, Codes, Labels
+from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.threads import blocks, in_parts, on_blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
-Coder = Callable[[Host, Column], Codes]
+Factorizer = Callable[[Backend, Column], Codes]
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """A row's slot has a digit for each of `digits`, the first being the most significant.
+    """A grouping gives each row a group id, from the codes of each key in order.
 
-    Given `starts`, the rows come in runs of equal keys, and it is the runs that are coded.
+    Given `starts`, the rows come in runs of equal keys, and it is the runs that are factorized.
     """
 
-    digits: tuple[Codes, ...]
+    key_codes: tuple[Codes, ...]
     rows: int
     starts: Array | None = None
 
     @property
     def size(self) -> int:
-        return math.prod(codes.size for codes in self.digits)
+        return math.prod(codes.size for codes in self.key_codes)
 
-    def slots(self, coded: slice | Array = slice(None)) -> Array:
+    def ids(self, at: slice | Array = slice(None)) -> Array:
         """Of these rows, or given `starts`, of these runs."""
-        first, *others = self.digits
-        slots = first.slots(coded)
+        first, *others = self.key_codes
+        ids = first.ids(at)
         for codes in others:
-            slots *= codes.size
-            slots += codes.slots(coded)
-        return slots
+            ids *= codes.size
+            ids += codes.ids(at)
+        return ids
 
-    def labels(self, slots: Array) -> tuple[Labels, ...]:
-        """Each key's value in these slots."""
+    def labels(self, ids: Array) -> tuple[Labels, ...]:
+        """Each key's value in these ids."""
         labels: list[Labels] = []
-        for codes in reversed(self.digits[1:]):
-            slots, digit = np.divmod(slots, max(codes.size, 1))
-            labels = [*(own.select(digit) for own in codes.labels), *labels]
-        return (*(own.select(slots) for own in self.digits[0].labels), *labels)
+        for codes in reversed(self.key_codes[1:]):
+            ids, key_code = np.divmod(ids, max(codes.size, 1))
+            labels = [*(own.select(key_code) for own in codes.labels), *labels]
+        return (*(own.select(ids) for own in self.key_codes[0].labels), *labels)
 
     def runs_in(self, block: slice) -> tuple[Array, Array]:
-        """The slot of each run that the block meets, and where in the block it starts."""
+        """The group id of each run that the block meets, and where in the block it starts."""
         assert self.starts is not None
         first, last = self.starts.searchsorted((block.start + 1, block.stop)).tolist()
         starts = self.starts[first - 1 : last] - block.start
         starts[0] = 0
-        return self.slots(slice(first - 1, last)), starts
+        return self.ids(slice(first - 1, last)), starts
 
-    def row_slots(self, block: slice) -> Array:
+    def row_ids(self, block: slice) -> Array:
         if self.starts is None:
-            return self.slots(block)
-        slots, starts = self.runs_in(block)
-        return slots.repeat(np.diff(starts, append=block.stop - block.start))
+            return self.ids(block)
+        ids, starts = self.runs_in(block)
+        return ids.repeat(np.diff(starts, append=block.stop - block.start))
 
     def has_rows(self) -> Array:
-        """A flag for each slot."""
+        """A flag for each group id."""
         seen = np.zeros(self.size, bool)
 
         def mark(block: slice) -> None:
-            seen[self.row_slots(block)] = True
+            seen[self.row_ids(block)] = True
 
         on_blocks(self.rows, mark)
         return seen
@@ -78,30 +78,34 @@ class Grouping:
         if self.starts is None:
             return self
         lengths = np.diff(self.starts, append=self.rows)
-        narrow = (c.slots().astype(np.min_scalar_type(c.size)) for c in self.digits)
-        digits = (c.with_slots(s.repeat(lengths)) for c, s in zip(self.digits, narrow, strict=True))
-        return Grouping(tuple(digits), self.rows)
+        narrow = (c.ids().astype(np.min_scalar_type(c.size)) for c in self.key_codes)
+        key_codes = (
+            c.with_ids(s.repeat(lengths)) for c, s in zip(self.key_codes, narrow, strict=True)
+        )
+        return Grouping(tuple(key_codes), self.rows)
 
 
-def code_by_host(host: Host, column: Column) -> Codes:
-    return host.code(column)
+def factorize_by_backend(backend: Backend, column: Column) -> Codes:
+    return backend.factorize(column)
 
 
-def code_key(host: Host, column: Column, code: Coder = code_by_host) -> Grouping:
-    starts = _run_starts(host, column)
-    codes = code(host, column if starts is None else host.take(column, starts))
+def factorize_key(
+    backend: Backend, column: Column, factorize: Factorizer = factorize_by_backend
+) -> Grouping:
+    starts = _run_starts(backend, column)
+    codes = factorize(backend, column if starts is None else backend.take(column, starts))
     return Grouping((codes,), len(column), starts)
 
 
-def combine(keys: Sequence[Grouping], rows: int) -> Grouping:
-    """The grouping by all of several keys, each from `code_key`."""
+def group_by_all(keys: Sequence[Grouping], rows: int) -> Grouping:
+    """The grouping by all of several keys, each from `factorize_key`."""
     if not keys:
         return Grouping((Codes(np.zeros(1, np.intp), 1, ()),), rows, np.zeros(1, np.intp))
     if len(keys) == 1 and keys[0].size <= 4 * THRESHOLDS.probe_rows:
         return keys[0]
     runs = [key.starts for key in keys if key.starts is not None]
     if len(runs) < len(keys):
-        return Grouping(_compact([key.by_row().digits[0] for key in keys], rows), rows)
+        return Grouping(_compact([key.by_row().key_codes[0] for key in keys], rows), rows)
     is_start = np.zeros(rows, bool)
     is_start[np.concatenate(runs)] = True
     starts = np.flatnonzero(is_start)
@@ -112,84 +116,84 @@ def combine(keys: Sequence[Grouping], rows: int) -> Grouping:
 def _on_finer_runs(key: Grouping, starts: Array) -> Codes:
     assert key.starts is not None
     if len(key.starts) == len(starts):
-        return key.digits[0]
+        return key.key_codes[0]
     parts = np.diff(starts.searchsorted(key.starts), append=len(starts))
-    return key.digits[0].with_slots(key.slots().repeat(parts))
+    return key.key_codes[0].with_ids(key.ids().repeat(parts))
 
 
 def number_groups(
-    host: Host, columns: Sequence[Column], rows: int
+    backend: Backend, columns: Sequence[Column], rows: int
 ) -> tuple[Array, int, list[Column]]:
     """Each row's group counted from 0 in key order, the number of groups, and their keys."""
-    grouping = combine([code_key(host, column) for column in columns], rows)
-    slots = grouping.row_slots(slice(0, rows)) if rows else np.zeros(0, np.intp)
+    grouping = group_by_all([factorize_key(backend, column) for column in columns], rows)
+    ids = grouping.row_ids(slice(0, rows)) if rows else np.zeros(0, np.intp)
     seen = np.full(grouping.size, not columns)
-    seen[slots] = True
+    seen[ids] = True
     used = np.flatnonzero(seen)
-    groups = slots if len(used) == grouping.size else (seen.cumsum() - 1)[slots]
-    return groups, len(used), [labels.read(host) for labels in grouping.labels(used)]
+    groups = ids if len(used) == grouping.size else (seen.cumsum() - 1)[ids]
+    return groups, len(used), [labels.read(backend) for labels in grouping.labels(used)]
 
 
-def _run_starts(host: Host, column: Column) -> Array | None:
+def _run_starts(backend: Backend, column: Column) -> Array | None:
     """None unless the column has runs of equal keys that are long enough to pay."""
     middle = len(column) // 2
-    if middle < 4 * THRESHOLDS.probe_rows or not host.compares_quickly(column):
+    if middle < 4 * THRESHOLDS.probe_rows or not backend.compares_quickly(column):
         return None
-    if _starts_in(host, column, slice(middle, middle + THRESHOLDS.probe_rows)) is None:
+    if _starts_in(backend, column, slice(middle, middle + THRESHOLDS.probe_rows)) is None:
         return None
-    parts = in_parts(len(column) - 1, partial(_starts_in, host, column))
+    parts = in_parts(len(column) - 1, partial(_starts_in, backend, column))
     found = [starts for starts in parts if starts is not None]
     return np.concatenate([np.zeros(1, np.intp), *found]) if len(found) == len(parts) else None
 
 
-def _starts_in(host: Host, column: Column, part: slice) -> Array | None:
-    changes = host.differences(column[part], column[part.start + 1 : part.stop + 1])
+def _starts_in(backend: Backend, column: Column, part: slice) -> Array | None:
+    changes = backend.differences(column[part], column[part.start + 1 : part.stop + 1])
     if len(changes) * THRESHOLDS.shortest_run > part.stop - part.start:
         return None
     return np.asarray(changes + (part.start + 1))
 
 
 def _compact(keys: Sequence[Codes], rows: int) -> tuple[Codes, ...]:
-    """Digits whose slots are not far more than the rows."""
+    """Digits whose ids are not far more than the rows."""
     grouping = Grouping(tuple(keys[:1]), rows)
     for codes in keys[1:]:
-        grouping = Grouping((*grouping.digits, codes), rows)
-        # Recoding whenever slots outgrow the rows keeps their product from overflowing.
+        grouping = Grouping((*grouping.key_codes, codes), rows)
+        # Recoding whenever ids outgrow the rows keeps their product from overflowing.
         if grouping.size > max(2 * rows, THRESHOLDS.probe_rows):
-            grouping = Grouping((_recode(grouping),), rows)
-    if grouping.size > max(rows // 4, 4 * THRESHOLDS.probe_rows) or _seems_idle(grouping):
-        return _without_idle_slots(grouping)
-    return grouping.digits
+            grouping = Grouping((_refactorize(grouping),), rows)
+    if grouping.size > max(rows // 4, 4 * THRESHOLDS.probe_rows) or _has_unused_ids(grouping):
+        return _without_unused_ids(grouping)
+    return grouping.key_codes
 
 
-def _seems_idle(grouping: Grouping) -> bool:
+def _has_unused_ids(grouping: Grouping) -> bool:
     """Tells from a sample whether few of many ids are in use, as with 0, 100000, 200000."""
     if grouping.size <= max(grouping.rows // 64, 4 * THRESHOLDS.probe_rows):
         return False
     sampled = np.random.default_rng(0).integers(0, grouping.rows, 4 * THRESHOLDS.probe_rows)
-    repeats = np.unique(grouping.slots(sampled), return_counts=True)[1]
+    repeats = np.unique(grouping.ids(sampled), return_counts=True)[1]
     once, twice = np.count_nonzero(repeats == 1), np.count_nonzero(repeats == 2)
     # Chao's estimate of the number of distinct values.
     return bool(8 * (len(repeats) + once**2 / (2 * twice + 2)) < grouping.size)
 
 
-def _recode(grouping: Grouping) -> Codes:
+def _refactorize(grouping: Grouping) -> Codes:
     wide = np.empty(grouping.rows, np.int64)
     for block in blocks(grouping.rows):
-        wide[block] = grouping.slots(block)
-    narrow = code_integers([wide], wide[:0])
+        wide[block] = grouping.ids(block)
+    narrow = factorize_integers([wide], wide[:0])
     labels = grouping.labels(np.asarray(narrow.labels[0].select(np.arange(narrow.size)).entries))
     return Codes(narrow.values, narrow.size, labels, narrow.offset, narrow.table)
 
 
-def _without_idle_slots(grouping: Grouping) -> tuple[Codes, ...]:
+def _without_unused_ids(grouping: Grouping) -> tuple[Codes, ...]:
     seen = grouping.has_rows()
     if np.count_nonzero(seen) * 2 > grouping.size:
-        return grouping.digits
+        return grouping.key_codes
     kept = np.flatnonzero(seen)
     ranks = np.empty(grouping.size, np.min_scalar_type(len(kept)))
     ranks[kept] = np.arange(len(kept))
-    slots = np.empty(grouping.rows, ranks.dtype)
+    ids = np.empty(grouping.rows, ranks.dtype)
     for block in blocks(grouping.rows):
-        slots[block] = ranks.take(grouping.slots(block))
-    return (Codes(slots, len(kept), grouping.labels(kept)),)
+        ids[block] = ranks.take(grouping.ids(block))
+    return (Codes(ids, len(kept), grouping.labels(kept)),)

@@ -1,11 +1,11 @@
-"""Codes integer keys. Those that lie close together are their own slots."""
+"""Codes integer keys. Those that lie close together are their own ids."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from frame_metrics._groups.columns import Codes, Labels
-from frame_metrics._groups.sampling import KeyKind, code_by_sample
+from frame_metrics._groups.sampling import KeyKind, factorize_by_sample
 from frame_metrics._groups.threads import blocks, in_parts
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
@@ -13,7 +13,7 @@ from frame_metrics._typing import Array, Column
 _INTEGERS = KeyKind(np.asarray, np.take, lambda a, b: np.flatnonzero(a != b))
 
 
-def code_integers(chunks: Sequence[Array], like: Column) -> Codes:
+def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
     """For a column without nulls, in one or more chunks, whose labels have the type of `like`."""
     rows = sum(map(len, chunks))
     chunks = [chunk for chunk in chunks if len(chunk)]
@@ -26,14 +26,14 @@ def code_integers(chunks: Sequence[Array], like: Column) -> Codes:
         ends = [end for chunk in chunks for end in _ends(chunk)]
         low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
-        return _code_sparse(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), like)
+        return _factorize_sparse(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), like)
 
     size, labels = high - low + 1, (Labels(like, range(low, high + 1), are_integers=True),)
     if len(chunks) == 1:
         return Codes(chunks[0], size, labels, low)
     narrow = np.min_scalar_type(size)
-    slots = [np.subtract(c, low, dtype=np.intp, casting="unsafe").astype(narrow) for c in chunks]
-    return Codes(np.concatenate(slots), size, labels)
+    ids = [np.subtract(c, low, dtype=np.intp, casting="unsafe").astype(narrow) for c in chunks]
+    return Codes(np.concatenate(ids), size, labels)
 
 
 def _ends(values: Array) -> list[int]:
@@ -45,8 +45,10 @@ def _ends(values: Array) -> list[int]:
     return [end for ends in parts for end in ends]
 
 
-def _code_sparse(values: Array, like: Column) -> Codes:
-    if codes := code_by_sample(values, _INTEGERS, lambda fewer: _code_sparse(fewer, like)):
+def _factorize_sparse(values: Array, like: Column) -> Codes:
+    if codes := factorize_by_sample(
+        values, _INTEGERS, lambda fewer: _factorize_sparse(fewer, like)
+    ):
         return codes
-    distinct, slots = np.unique(values, return_inverse=True)
-    return Codes(slots, len(distinct), (Labels(like, distinct, are_integers=True),))
+    distinct, ids = np.unique(values, return_inverse=True)
+    return Codes(ids, len(distinct), (Labels(like, distinct, are_integers=True),))

@@ -1,47 +1,82 @@
-"""What a call reads from a frame, and what it groups by."""
+"""This module has the fields that a call reads from a frame, and the keys that it groups by."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
+
+from frame_metrics._groups.calendars import Duration
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A column of a frame, or an expression or array that stands for one."""
+    """A field is a column of a frame, or an expression or array that stands for one."""
 
     name: Hashable
-    # What the frame's host reads it by: a position, an expression, or the values themselves.
+    # What the frame's backend reads it by: a position, an expression, or the values themselves.
     source: Any
     # If it holds floats, how wide they are.
     float_bits: int = 64
-    # Its times are instants, which the host shows on the session's clock and without a zone.
+    # Its times are instants, which the backend shows on the session's clock and without a zone.
     on_session_clock: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Key:
-    """Something to group by. Options that are given the same key share one object."""
+    """A key is something to group by. The scoring makes plain ones for its own use.
+
+    Options that are given the same key share one object, so keys are compared by identity.
+    """
 
     name: Hashable
-    # None for a key that the scoring makes for itself.
-    field: Field | None = None
-    # What the caller passed: a label, an expression, `fm.bins(...)`, ...
-    spec: Any = None
-    # For a rolling window, the key of the times that it runs along.
-    along: Key | None = None
+
+    @property
+    def stored(self) -> Field | None:
+        """The field whose values an engine groups by as they are, if there is one."""
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class FieldKey(Key):
+    """A field key is one that the caller asked for: a column, bins of one, or a window."""
+
+    field: Field
+    # What the caller passed, so that the key can be applied to a history too.
+    spec: Any
+
+
+class ColumnKey(FieldKey):
+    """A column key groups rows by the values of a field."""
+
+    @property
+    def stored(self) -> Field:
+        return self.field
+
+
+@dataclass(frozen=True, eq=False)
+class WindowKey(FieldKey):
+    """A window key groups rows by trailing windows, which are combined from the groups by time."""
+
+    along: Key
+    length: Duration
 
 
 Keys: TypeAlias = tuple[Key, ...]
+FieldKeys: TypeAlias = tuple[FieldKey, ...]
+K = TypeVar("K", bound=Key)
 
 
-def union(*key_sets: Keys) -> Keys:
+def union(*key_sets: tuple[K, ...]) -> tuple[K, ...]:
     return tuple(dict.fromkeys(key for keys in key_sets for key in keys))
 
 
+def windows_in(keys: Keys) -> list[WindowKey]:
+    return [key for key in keys if isinstance(key, WindowKey)]
+
+
 def as_list(spec: Any) -> list[Any]:
-    """Only a list means several: a tuple can be a pandas label."""
+    """Returns an argument's parts. Only a list means several, as a tuple can be a pandas label."""
     if spec is None:
         return []
     return spec if isinstance(spec, list) else [spec]

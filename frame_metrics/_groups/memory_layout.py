@@ -12,7 +12,7 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
 
-class Layout(NamedTuple):
+class BufferLayout(NamedTuple):
     """What a loop is compiled for."""
 
     # NumPy's letter for a kind of number; or for text, "offsets" or "views", as Arrow has them.
@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
 
 class Chunk(NamedTuple):
-    layout: Layout
+    layout: BufferLayout
     rows: int
     # The address of the first row's value.
     values: int
@@ -52,7 +52,7 @@ def array_chunk(values: Array, is_missing: Array | None = None) -> Chunk | None:
     kind = {"b": "u", "m": "i", "M": "i"}.get(dtype.kind, dtype.kind)
     if kind not in "iuf" or not dtype.isnative or (kind == "f" and dtype.itemsize not in (4, 8)):
         return None
-    layout = Layout(kind, dtype.itemsize, values.strides[0])
+    layout = BufferLayout(kind, dtype.itemsize, values.strides[0])
     if is_missing is None:
         return Chunk(layout, len(values), values.ctypes.data, values)
     flags = is_missing if is_missing.flags.c_contiguous else is_missing.copy()
@@ -166,7 +166,7 @@ def _arrays(address: int) -> Iterator[_Array]:
 
 def _chunk(array: _Array, kind: str, width: int) -> Chunk:
     nulls = array.buffers[0] if array.null_count else None
-    layout, texts = Layout(kind, width, width, "bits" if nulls else "none"), 0
+    layout, texts = BufferLayout(kind, width, width, "bits" if nulls else "none"), 0
     if kind == "offsets":
         texts = array.buffers[2] or 0
     elif kind == "views":

@@ -1,7 +1,7 @@
-"""Codes a long column of repeating keys through a sample, faster than either host's hash table.
+"""Codes a long column of repeating keys through a sample, faster than either backend's hash table.
 
 A table holds one sampled key per bucket, and each row is compared with the key in its bucket.
-Those keys and the few rows that differ make a far shorter column, which is coded in turn.
+Those keys and the few rows that differ make a far shorter column, which is factorized in turn.
 """
 
 import math
@@ -28,8 +28,10 @@ class KeyKind(NamedTuple):
     differences: Callable[[Column, Column], Array]
 
 
-def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Codes]) -> Codes | None:
-    """None if the column is short, or its keys hardly repeat. `code` codes the shorter column."""
+def factorize_by_sample(
+    column: Column, kind: KeyKind, factorize: Callable[[Column], Codes]
+) -> Codes | None:
+    """Returns None if the column is short, or if its keys hardly repeat."""
     rows = len(column)
     if (sample := _sample(column, kind)) is None:
         return None
@@ -51,17 +53,17 @@ def code_by_sample(column: Column, kind: KeyKind, code: Callable[[Column], Codes
     table[at[winners]] = np.arange(len(winners))
     known, codes = kind.take(column, sampled[winners]), np.empty(rows, np.uint32)
 
-    def code_block(block: slice) -> Array:
+    def factorize_block(block: slice) -> Array:
         keys = column[block]
         found = table.take(buckets(kind.hashes(keys)), out=codes[block], mode="clip")
         return np.asarray(block.start + kind.differences(kind.take(known, found), keys))
 
-    misses = np.concatenate(on_blocks(rows, code_block, THRESHOLDS.block_rows))
+    misses = np.concatenate(on_blocks(rows, factorize_block, THRESHOLDS.block_rows))
     if len(misses) > rows // 2:
         return None
     codes[misses] = np.arange(len(known), len(known) + len(misses))
     examples = np.concatenate([sampled[winners], misses])
-    return code(kind.take(column, examples)).spread(codes)
+    return factorize(kind.take(column, examples)).spread(codes)
 
 
 def _sample(column: Column, kind: KeyKind) -> tuple[Array, Array, int] | None:

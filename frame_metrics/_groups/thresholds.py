@@ -18,9 +18,9 @@ class Thresholds:
     probe_rows: int = 1 << 10
     # Runs of equal keys pay from this mean length.
     shortest_run: int = 8
-    # The smallest sample that keys are coded through.
+    # The smallest sample that keys are factorized through.
     sample_rows: int = 1 << 11
-    # Fewer polars texts are coded by a dict.
+    # Fewer polars texts are factorized by a dict.
     sorted_texts: int = 1 << 12
     # On fewer, starting a polars query costs more than the work.
     polars_kernel_rows: int = 1 << 17
@@ -43,7 +43,7 @@ class Thresholds:
     # From these, polars' own query beats NumPy's two threads.
     query_threads: int = 5
     query_rows: int = 1 << 19
-    # Dask merges this many partitions' cells in one task.
+    # Dask merges this many partitions' stats in one task.
     merged_partitions: int = 16
     # The values of a history that are worked on at a time.
     history_rows: int = 1 << 18

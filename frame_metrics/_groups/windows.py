@@ -21,9 +21,9 @@ from frame_metrics._groups.calendars import (
     calendar_code,
     read_duration,
 )
-from frame_metrics._groups.cells import Cells, merge_cells, merge_statistics
-from frame_metrics._groups.columns import Host, ranges, sorted_distinct
-from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.columns import Backend, ranges, sorted_distinct
+from frame_metrics._groups.group_stats import GroupStats, combine_statistics, combine_stats
+from frame_metrics._groups.keys import Key, Keys, WindowKey, windows_in
 from frame_metrics._groups.threads import at_once
 from frame_metrics._typing import Array, Column, ValueSpec
 
@@ -72,85 +72,87 @@ def rolling(column: ValueSpec, window: str) -> Rolling:
     return Rolling(column, read_duration("rolling", window))
 
 
-def roll_windows(cells: Cells, level: Keys, within: Keys) -> Cells:
-    """Cells by `level`, which has a window, and `within`, from cells by the window's times."""
-    [window] = (key for key in level if key.along is not None)
-    is_monthly = _in_monthly_groups(cells, level, window)
+def roll_windows(stats: GroupStats, level: Keys, within: Keys) -> GroupStats:
+    """GroupStats by `level`, which has a window, and `within`, from stats by the window's times."""
+    [window] = windows_in(level)
+    is_monthly = _in_monthly_groups(stats, level, window)
     if is_monthly.all() or not is_monthly.any():
-        return _roll(cells, level, within, window, bool(is_monthly.any()))
-    return merge_cells(
-        _roll(cells.take(np.flatnonzero(is_monthly)), level, within, window, by_month=True),
-        _roll(cells.take(np.flatnonzero(~is_monthly)), level, within, window, by_month=False),
+        return _roll(stats, level, within, window, bool(is_monthly.any()))
+    return combine_stats(
+        _roll(stats.take(np.flatnonzero(is_monthly)), level, within, window, by_month=True),
+        _roll(stats.take(np.flatnonzero(~is_monthly)), level, within, window, by_month=False),
     )
 
 
-def _in_monthly_groups(cells: Cells, level: Keys, window: Key) -> Array:
-    """Tells for each cell whether its group's windows count months, and not days."""
-    assert window.along is not None
-    if not window.spec.window.months:
+def _in_monthly_groups(stats: GroupStats, level: Keys, window: WindowKey) -> Array:
+    """Tells for each group whether its group's windows count months, and not days."""
+    if not window.length.months:
         return np.zeros(1, bool)
     keys = tuple(key for key in level if key is not window)
-    points, by_point = cells.parents((*keys, window.along))
+    points, by_point = stats.parents((*keys, window.along))
     groups, by_group = points.parents(keys)
-    times = cells.host.times(points.keys[window.along], local=True)
+    times = stats.backend.times(points.keys[window.along], local=True)
     known = ~np.isnat(times)
     is_monthly = are_monthly(times[known], by_group.group[known], groups.size)
     return by_point.for_each_part(by_group.for_each_part(is_monthly))
 
 
-def _roll(cells: Cells, level: Keys, within: Keys, window: Key, by_month: bool) -> Cells:
-    assert window.along is not None
+def _roll(
+    stats: GroupStats, level: Keys, within: Keys, window: WindowKey, by_month: bool
+) -> GroupStats:
     groups = tuple(key for key in level if key is not window)
     parts = tuple(key for key in within if key not in level)
-    times, by_time = cells.parents((window.along,))
+    times, by_time = stats.parents((window.along,))
     [distinct_times] = times.keys.values()
-    first = _first_in_window(cells.host, distinct_times, window.spec.window, by_month)
+    first = _first_in_window(stats.backend, distinct_times, window.length, by_month)
 
-    # Each part of a group is a series in time, and a cell's place is its series and then its time.
-    series, by_series = cells.parents((*groups, *parts))
+    # Each part of a group is a series in time, and a group's place is its series and then its time.
+    series, by_series = stats.parents((*groups, *parts))
     place = by_series.group * times.size + by_time.group
     order = _ALL if (place[1:] > place[:-1]).all() else place.argsort()
     place, time = place[order], by_time.group[order]
     newest: slice | Array = _ALL
     end = time
     if parts:
-        newest, end = _windows_of_parts(place, cells.parents(groups)[1].group[order], time, first)
+        newest, end = _windows_of_parts(place, stats.parents(groups)[1].group[order], time, first)
     origin = place - time
     oldest = _count_below(place, origin[newest] + first[end], series.size * times.size)
 
-    statistics = _take(cells.statistics, order)
+    statistics = _take(stats.statistics, order)
     # Counts are whole numbers, so subtracting them leaves no trace.
     counts = {term: statistics[term] for term in statistics if isinstance(term, Count)}
     if not _has_moments(statistics):
         statistics = {term: values for term, values in statistics.items() if term not in counts}
     stretch = _stretches(first)
-    of_cell, of_end = stretch[time], stretch[end]
-    opens = np.diff(origin + of_cell, prepend=-1) != 0
+    of_point, of_end = stretch[time], stretch[end]
+    opens = np.diff(origin + of_point, prepend=-1) != 0
     heads, tails = _both_ways(statistics, opens)
     tails, heads = _take(tails, oldest), _take(heads, newest)
-    merged = _merge_pairs(tails, heads, of_cell[oldest] == of_end)
-    if (lacks_head := of_cell[newest] != of_end).any():
+    merged = _combine_pairs(tails, heads, of_point[oldest] == of_end)
+    if (lacks_head := of_point[newest] != of_end).any():
         merged = {term: np.where(lacks_head, tails[term], merged[term]) for term in merged}
     for term in counts.keys() - merged.keys():
-        running = np.zeros(cells.size + 1)
+        running = np.zeros(stats.size + 1)
         if counts[term].any():
             counts[term].cumsum(out=running[1:])
         merged[term] = running[1:][newest] - running[oldest]
 
     def labels(key: Key) -> Column:
         if key is window:
-            return cells.host.take(distinct_times, end)
+            return stats.backend.take(distinct_times, end)
         if order is _ALL and newest is _ALL:
-            return cells.keys[key]
-        return cells.host.take(cells.keys[key], np.arange(cells.size)[order][newest])
+            return stats.keys[key]
+        return stats.backend.take(stats.keys[key], np.arange(stats.size)[order][newest])
 
-    windows = Cells(cells.host, {key: labels(key) for key in (*level, *parts)}, len(end), merged)
+    windows = GroupStats(
+        stats.backend, {key: labels(key) for key in (*level, *parts)}, len(end), merged
+    )
     return windows if level[-1] is window and not parts else windows.in_key_order()
 
 
-def _first_in_window(host: Host, column: Column, window: Duration, by_month: bool) -> Array:
+def _first_in_window(backend: Backend, column: Column, window: Duration, by_month: bool) -> Array:
     """For each distinct time in order, the position of the earliest that its window holds."""
-    times = host.times(column)
+    times = backend.times(column)
     known = times[~np.isnan(times)]
     if window.unit == "i" and calendar_code(known):
         raise ValueError(
@@ -158,12 +160,12 @@ def _first_in_window(host: Host, column: Column, window: Duration, by_month: boo
             "window would start afresh with each year. Convert them to dates."
         )
     if window.is_local:
-        local = host.times(column, local=True)
+        local = backend.times(column, local=True)
         earlier = window.before(local)
         if by_month:
             # Monthly times may fall on any day, so a window starts halfway between two of them.
             earlier = earlier + np.timedelta64(15, "D")
-        starts = host.times(host.from_times(earlier, column, local=True))
+        starts = backend.times(backend.from_times(earlier, column, local=True))
     else:
         starts = window.before(times)
     if times.dtype.kind == "f":
@@ -174,9 +176,9 @@ def _first_in_window(host: Host, column: Column, window: Duration, by_month: boo
 
 
 def _windows_of_parts(place: Array, group: Array, time: Array, first: Array) -> tuple[Array, Array]:
-    """Each window of a group that holds some of a part: the part's newest cell, and the end.
+    """Each window of a group that holds some of a part: the part's newest group, and the end.
 
-    A cell is the newest from its own time until it leaves the window or the next cell comes.
+    A group is the newest from its own time until it leaves the window or the next group comes.
     """
     size = len(first)
     until = first.searchsorted(time, "right")
@@ -211,7 +213,7 @@ def _take(parts: Parts, positions: slice | Array) -> dict[Term, Array]:
 
 
 class _Pairs:
-    """The `Merger` for parts in two rows."""
+    """The `Combiner` for parts in two rows."""
 
     def add(self, parts: Array) -> Array:
         return np.asarray(parts[0] + parts[1])
@@ -223,10 +225,10 @@ class _Pairs:
         return wholes
 
 
-def _merge_pairs(earlier: Parts, later: Parts, is_alone: Array) -> dict[Term, Array]:
+def _combine_pairs(earlier: Parts, later: Parts, is_alone: Array) -> dict[Term, Array]:
     """Each earlier part merged with its later one, unless that is to stand alone."""
     pair: Any = np.stack if _has_moments(later) else tuple  # Only moments do arithmetic on pairs.
-    merged = merge_statistics({t: pair([earlier[t], later[t]]) for t in later}, _Pairs())
+    merged = combine_statistics({t: pair([earlier[t], later[t]]) for t in later}, _Pairs())
     alone = np.flatnonzero(is_alone)
     for term, values in merged.items():
         values[alone] = later[term][alone]
@@ -254,9 +256,9 @@ def _running(parts: Parts, opens: Array) -> dict[Term, Array]:
     if opens.all():
         return dict(parts)
     even, odd, later_even = slice(0, size - 1, 2), slice(1, None, 2), slice(2, None, 2)
-    pairs = _merge_pairs(_take(parts, even), _take(parts, odd), opens[odd])
+    pairs = _combine_pairs(_take(parts, even), _take(parts, odd), opens[odd])
     up_to_odd = _running(pairs, opens[even] | opens[odd])
-    up_to_even = _merge_pairs(
+    up_to_even = _combine_pairs(
         _take(up_to_odd, slice(0, (size - 1) // 2)), _take(parts, later_even), opens[later_even]
     )
     running = {term: np.empty(size) for term in parts}

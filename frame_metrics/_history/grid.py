@@ -180,15 +180,15 @@ def fill_holes(timeline: Timeline, grid: Grid, until: float) -> Timeline:
 
     times = timeline.times_at(everything, grid.is_local).repeat(steps)
     ahead = ranges(np.zeros_like(steps), steps)
-    host = timeline.host
+    backend = timeline.backend
     if timeline.kind == "numbers":
-        column = host.column(times + ahead * grid.step)
+        column = backend.column(times + ahead * grid.step)
     else:
         if grid.months:
             times = add_months(times, ahead * grid.months, keep_month_ends=True)
         else:
             times = times + (ahead * grid.step).astype("m8[us]")
-        column = host.from_times(
+        column = backend.from_times(
             times.astype(np.promote_types(times.dtype, "M8[us]")), timeline.times, grid.is_local
         )
-    return Timeline(host, host.column(values), column, positions[timeline.starts])
+    return Timeline(backend, backend.column(values), column, positions[timeline.starts])

@@ -3,16 +3,16 @@
 from collections.abc import Hashable
 from typing import Any, get_args
 
+from frame_metrics._backends.opening import open_local
 from frame_metrics._checks import check_choice, check_count, check_flag, check_label
 from frame_metrics._groups.calendars import Duration, read_duration
 from frame_metrics._groups.keys import as_list
-from frame_metrics._history.training import Training
-from frame_metrics._hosts.opening import open_local
-from frame_metrics._typing import Holes, LocalFrame
+from frame_metrics._history.training import HistorySpec
+from frame_metrics._typing import Holes, PandasOrPolars
 
 
 class History:
-    """Training data for the scaled metrics, such as mase, rmsse, nmse and nmae.
+    """HistorySpec data for the scaled metrics, such as mase, rmsse, nmse and nmae.
 
     It is read once, on first use, and then serves any number of calls. Make a new one after
     changing the frame.
@@ -46,7 +46,7 @@ class History:
 
     def __init__(
         self,
-        train: LocalFrame,
+        train: PandasOrPolars,
         series: Hashable | list[Any] | None = None,
         time: Hashable | None = None,
         season: int | str | None = None,
@@ -75,7 +75,7 @@ class History:
             raise ValueError(
                 "History: season, cutoff and holes need time, the column that orders rows."
             )
-        self._training = Training(
+        self._training = HistorySpec(
             train, labels, time, lag, check_label("cutoff", cutoff), holes, in_sample,
             skip_leading_zeros,
         )  # fmt: skip

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from frame_metrics._backends.binning import add_bin_keys
+from frame_metrics._backends.opening import open_local
 from frame_metrics._checks import is_label
 from frame_metrics._groups.calendars import DAY, next_step, weekday_of
-from frame_metrics._groups.columns import Host, microseconds
+from frame_metrics._groups.columns import Backend, microseconds
 from frame_metrics._history.timeline import Timeline
-from frame_metrics._hosts.cutting import cut_keys
-from frame_metrics._hosts.opening import open_local
 from frame_metrics._typing import Array, Column, KeySpec
 
 
@@ -56,7 +56,7 @@ class Periods:
         self._timeline, self._time, self._spec = timeline, time, spec
         self.are_single_times = is_label(spec) and spec == time
         # For each row of the timeline's columns, its period's position among the labels.
-        self.of_rows, self.labels = _group(timeline.host, time, timeline.times, spec)
+        self.of_rows, self.labels = _group(timeline.backend, time, timeline.times, spec)
 
     def completeness(self, extent: Extent, series: Array) -> tuple[Array, Array]:
         """Returns which sums lack their period's start, and the time from which each is complete.
@@ -82,7 +82,7 @@ class Periods:
         timeline, has_step = self._timeline, np.isfinite(steps)
         steps = np.where(has_step, steps, 0)
         if timeline.kind == "numbers":
-            probes = timeline.host.column(np.append(times, times + direction * steps))
+            probes = timeline.backend.column(np.append(times, times + direction * steps))
         else:
             span = seen.last + seen.minus_first
             edge = seen.closing_time if direction > 0 else -seen.minus_opening_time
@@ -92,15 +92,15 @@ class Periods:
                 (span >= 7 * DAY) & (has == 0) for has in (seen.has_saturday, seen.has_sunday)
             ]
             both = np.append(times, next_step(times, steps, closed, direction)).astype("M8[us]")
-            probes = timeline.host.from_times(both, timeline.times, local=True)
-        own, neighbour = _group(timeline.host, self._time, probes, self._spec)[0].reshape(2, -1)
+            probes = timeline.backend.from_times(both, timeline.times, local=True)
+        own, neighbour = _group(timeline.backend, self._time, probes, self._spec)[0].reshape(2, -1)
         return np.asarray(has_step & (own != neighbour))
 
 
-def _group(host: Host, time: Hashable, times: Column, spec: KeySpec) -> tuple[Array, Column]:
-    frame = open_local(host.time_frame(time, times), "History")
+def _group(backend: Backend, time: Hashable, times: Column, spec: KeySpec) -> tuple[Array, Column]:
+    frame = open_local(backend.time_frame(time, times), "History")
     [key] = frame.keys("History, summed as sum_to asks", [spec])
-    rows = cut_keys(frame, frame.load())
+    rows = add_bin_keys(frame, frame.load())
     groups, ids = rows.group_ids((key,))
     return ids, rows.labels(key, groups.keys[key])
 

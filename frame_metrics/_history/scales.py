@@ -1,239 +1,114 @@
-"""Gives each scored row or sum the scales of its own series, as they stood at its cutoff."""
+"""What the history terms of `ops` come to, for each series up to any point."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
-from frame_metrics._checks import is_array
-from frame_metrics._engines.rows import Rows
-from frame_metrics._formulas import statistics as stat
-from frame_metrics._formulas.terms import Term, isnan
-from frame_metrics._groups.alignment import typed_keys
-from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import microseconds
-from frame_metrics._groups.keys import Key, Keys, union
-from frame_metrics._history.baselines import Baselines
-from frame_metrics._history.periods import Periods
-from frame_metrics._history.sums import SeriesSets, sum_series
-from frame_metrics._history.training import Past, Training
-from frame_metrics._hosts.frame import Frame
-from frame_metrics._typing import Array, TimeKind, ValueSpec
+from frame_metrics._formulas.ops import history_mean, naive_mae, naive_mse
+from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.calendars import Duration
+from frame_metrics._groups.columns import ranges, sorted_distinct
+from frame_metrics._history.seasons import pair
+from frame_metrics._history.timeline import Timeline
+from frame_metrics._typing import Array, Holes
+
+# Given a chunk's values, the chunk, its series' starts and its cuts, the sums after each cut.
+_AddUp = Callable[[Array, slice, Array, Array], list[Array]]
 
 
-class Clock(NamedTuple):
-    """The scored rows' cutoffs or times."""
+class Scales:
+    def __init__(
+        self, timeline: Timeline, season: int | Duration | None, holes: Holes, skip_zeros: bool
+    ) -> None:
+        self.timeline, self._season, self._skip_zeros = timeline, season, skip_zeros
+        self._holes: Holes = holes
+        # The edges that were last asked for, and each term's value at them.
+        self._last: tuple[bytes, dict[Term, Array]] = b"", {}
 
-    key: Key
-    term: Term
+    def at(self, term: Term, series: Array, ends: Array) -> Array:
+        """The term for each of these series up to its end position; NaN if it is unusable."""
+        starts = self.timeline.starts
+        edges = sorted_distinct(np.append(starts, ends))
+        asked, known = self._last
+        if asked != edges.tobytes():
+            self._last = _, known = edges.tobytes(), {}
+        if term not in known:
+            if term is history_mean:
+                known[term] = self._means(edges)
+            else:
+                known[naive_mae], known[naive_mse] = self._scales(edges)
+        stretch = np.where(ends > starts[series], edges.searchsorted(ends), 0)
+        return np.asarray(np.append(np.nan, known[term])[stretch])
+
+    def _running_sums(self, edges: Array, add_up: _AddUp) -> Array:
+        """Sums over each stretch between edges, accumulated from the start of its series."""
+
+        def sums_in(chunk: slice, starts: Array) -> list[Array]:
+            values = self.timeline.values_at(chunk)
+            if self._skip_zeros:
+                values = values.copy()
+                values[ranges(starts, _first(np.abs(values) > 0, starts) - starts)] = np.nan
+            first, last = edges.searchsorted((chunk.start, chunk.stop))
+            return add_up(values, chunk, starts, edges[first:last] - chunk.start)
+
+        sums: Array = np.concatenate(self.timeline.on_chunks(sums_in), axis=1)
+        # Summing by doubling keeps one series' magnitude out of another's rounding.
+        owner, reach = self.timeline.starts.searchsorted(edges[:-1], "right"), 1
+        while len(same := np.flatnonzero(owner[reach:] == owner[:-reach])):
+            sums[:, same + reach] += sums[:, same]
+            reach *= 2
+        return sums
+
+    def _means(self, edges: Array) -> Array:
+        def add_up(values: Array, _: slice, starts: Array, cuts: Array) -> list[Array]:
+            # Around the series' first value, a constant's mean is exactly that constant.
+            origins = values.take(_first(~np.isnan(values), starts), mode="clip")
+            shifted = values - origins.repeat(np.diff(starts, append=len(values)))
+            opening = np.zeros(len(cuts))
+            opening[cuts.searchsorted(starts)] = origins
+            return [opening, _count_known(shifted, cuts), np.add.reduceat(shifted, cuts)]
+
+        origin, count, total = self._running_sums(edges, add_up)
+        return np.where(np.isfinite(total), origin + total / count, np.nan)
+
+    def _scales(self, edges: Array) -> Array:
+        assert self._season is not None
+        partners, noise = pair(self.timeline, self._season, self._holes), self.timeline.noise
+
+        def add_up(values: Array, chunk: slice, starts: Array, cuts: Array) -> list[Array]:
+            misses = _naive_errors(values, chunk, starts, partners)
+            np.abs(misses, out=misses)
+            if noise:
+                misses[misses < noise * np.abs(values)] = 0
+            pairs = _count_known(misses, cuts)
+            absolute = np.add.reduceat(misses, cuts)
+            return [pairs, absolute, np.add.reduceat(np.square(misses, out=misses), cuts)]
+
+        sums = self._running_sums(edges, add_up)
+        return np.where((sums[2] > 0) & np.isfinite(sums[2]), sums[1:] / sums[0], np.nan)
 
 
-@dataclass(frozen=True)
-class Link:
-    """How a scored frame meets its history."""
-
-    training: Training
-    actual: ValueSpec
-    price: ValueSpec
-    terms: tuple[Term, ...]
-    series: Keys
-    cutoff: Clock | None
-    # None where the times are unknown, or the history may reach them.
-    time: Clock | None
-    # Under `sum_to`, the key that groups the times.
-    period: Key | None
-
-    def past(self) -> Past:
-        return self.training.read(self.actual, self.price)
+def _naive_errors(values: Array, chunk: slice, starts: Array, partners: int | Array) -> Array:
+    if not isinstance(partners, int):
+        own = partners[chunk] - chunk.start
+        return np.where(own >= 0, values - values[own.clip(0)], np.nan)
+    misses = np.empty(len(values))
+    np.subtract(values[partners:], values[:-partners], out=misses[partners:])
+    misses[ranges(starts, np.diff(starts, append=len(values)).clip(max=partners))] = np.nan
+    return misses
 
 
-def link(
-    training: Training,
-    frame: Frame,
-    actual: ValueSpec,
-    price: ValueSpec,
-    terms: tuple[Term, ...],
-    in_every_sum: Keys | None,
-) -> Link:
-    """Checks both frames' columns, and reads neither. `in_every_sum` is None without `sum_to`."""
-    train = training.open()
-    training.values(train, actual, price)
-    series = frame.keys("History series, in the scored frame", training.series)
-    kind = (
-        "numbers" if training.time is None else train.time_kind("", train.field("", training.time))
+def _first(holds: Array, starts: Array) -> Array:
+    """Each series' first position where something holds, or else its end."""
+    found = np.append(np.flatnonzero(holds), len(holds))
+    return np.asarray(
+        np.minimum(found[found.searchsorted(starts)], np.append(starts[1:], len(holds)))
     )
-    cutoff = time = period = None
-    if in_every_sum is not None:
-        if training.time is None:
-            raise ValueError("sum_to: the history is summed by its times, so History needs time.")
-        period = _in_sums("time", training.time, in_every_sum)
-        if is_array(period.spec):
-            raise TypeError(
-                f"sum_to: the key {period.name!r} is a {type(period.spec).__name__}, which cannot "
-                "be applied to the history. Make it a column of both frames."
-            )
-        train.keys("History, summed as sum_to asks", [period.spec])
-    if training.cutoff is not None:
-        [key] = frame.keys("cutoff", [training.cutoff])
-        if in_every_sum is not None and key not in in_every_sum:
-            _in_sums("cutoff", training.cutoff, ())
-        cutoff = _clock(frame, "cutoff", key, kind)
-    if training.time is not None and frame.has(training.time) and not training.in_sample:
-        time = _clock(frame, "time", frame.keys("time", [training.time])[0], kind)
-    return Link(training, actual, price, terms, series, cutoff, time, period)
 
 
-def _in_sums(argument: str, label: Hashable, keys: Keys) -> Key:
-    for key in keys:
-        if key.name == label and key.along is None:
-            return key
-    raise ValueError(
-        f"sum_to: the history is summed as the rows are, so History needs its {argument} "
-        f"({label!r}) among the keys of sum_to."
-    )
-
-
-def _clock(frame: Frame, argument: str, key: Key, kind: TimeKind) -> Clock:
-    assert key.field is not None
-    if key.field.on_session_clock and kind == "dates":
-        return Clock(key, frame.time(argument, key.field, "local"))
-    if (own := frame.time_kind(argument, key.field)) != kind:
-        raise TypeError(
-            f"History's times are {kind}, but column {key.name!r} of the scored frame holds "
-            f"{own}. Convert one to match the other."
-        )
-    return Clock(key, frame.time(argument, key.field))
-
-
-def scales_of_rows(link: Link, rows: Rows, scored: Term) -> dict[Term, Term]:
-    """What each history term stands for. `scored` holds on the rows that any model predicts."""
-    keys = link.series if link.cutoff is None else union(link.series, (link.cutoff.key,))
-    earliest = [
-        None if clock is None else -stat.max_of(-clock.term, ~isnan(clock.term) & scored)
-        for clock in (link.cutoff, link.time)
-    ]
-    cells = rows.reduce(keys, stat.statistics_in(t for t in earliest if t is not None))
-    if not cells[stat.ROWS].any():
-        return {term: rows.lookup(cells, np.full(cells.size, np.nan)) for term in link.terms}
-    past = link.past()
-    cutoffs, times = (None if term is None else cells[term] for term in earliest)
-    series = _find_series(link, past, rows, cells)
-    values = _scales(
-        link,
-        past.baselines(cutoffs),
-        None if link.training.holes != "zero" else past.timeline.last_times,
-        series,
-        cutoffs,
-        times,
-        lambda cell: rows.describe(cells, cell),
-    )
-    return {term: rows.lookup(cells, values[term]) for term in link.terms}
-
-
-def scales_of_sums(
-    link: Link, rows: Rows, sums: Cells, members: Cells, counts: Sequence[Term]
-) -> list[dict[Term, Array]]:
-    """For each model, each history term's value for each sum.
-
-    `members` are the sums' cells by series, and `counts` has each model's scored rows.
-    """
-    assert link.period is not None
-    sets, numbers = SeriesSets(), []
-    if members.size:
-        past = link.past()
-        series = _find_series(link, past, rows, members)
-        _, owner = members.parents(tuple(sums.keys))
-        for count in counts:
-            is_in = (members[count] > 0) & (series >= 0)
-            numbers.append(sets.number(owner.group[is_in], series[is_in], sums.size))
-    if not sets.members():
-        return [{term: np.full(sums.size, np.nan) for term in link.terms} for _ in counts]
-
-    def times_of(key: Key) -> Array:
-        is_zoned = past.timeline.kind == "zoned times" and key not in rows.computed
-        column = sums.keys[key] if is_zoned else rows.labels(key, sums.keys[key])
-        return np.tile(microseconds(rows.host.times(column)), len(counts))
-
-    cutoffs = None if link.cutoff is None else times_of(link.cutoff.key)
-    timeline, last_times = past.baselines(cutoffs).timeline, None
-    periods = Periods(timeline, link.training.time, link.period.spec)
-    if link.training.holes == "zero":
-        last_times = np.array([past.timeline.last_times[own].max() for own in sets.members()])
-    values = _scales(
-        link,
-        link.training.baselines(sum_series(timeline, sets.members(), periods)),
-        last_times,
-        np.concatenate(numbers),
-        cutoffs,
-        None if link.time is None else times_of(link.period),
-        lambda cell: rows.describe(sums, cell % sums.size),
-    )
-    by_model = {term: values[term].reshape(len(counts), -1) for term in link.terms}
-    return [{term: by_model[term][i] for term in link.terms} for i in range(len(counts))]
-
-
-def _find_series(link: Link, past: Past, rows: Rows, cells: Cells) -> Array:
-    """Each cell's series in the history, or -1."""
-    if not past.timeline.size:
-        raise ValueError("History has no rows. Pass the training data.")
-    own = Cells(cells.host, {key: cells.keys[key] for key in link.series}, cells.size)
-    for key, theirs in zip(
-        link.series, typed_keys(past.series.take(np.zeros(1, np.intp))), strict=True
-    ):
-        if theirs.kind == "dates":
-            own.keys[key] = rows.labels(key, own.keys[key])
-    found = past.series_index.find(typed_keys(own), own.size)
-    if found.max() < 0:
-        raise ValueError(
-            f"History matches no series of the scored frame: it has {past.series.describe(0)}, "
-            f"and the frame has {own.describe(0)}. Give the keys the same values and type."
-        )
-    return found
-
-
-def _scales(
-    link: Link,
-    baselines: Baselines,
-    last_sales: Array | None,
-    series: Array,
-    cutoffs: Array | None,
-    times: Array | None,
-    describe: Callable[[int], str],
-) -> dict[Term, Array]:
-    """Returns each history term for each entry of `series`, which first scores at `times`.
-
-    Where zeros were filled in, `last_sales` has the time of each series' last real row.
-    """
-    timeline, matched = baselines.timeline, np.flatnonzero(series >= 0)
-    found = series[matched]
-    ends = timeline.starts[found + 1]
-    if cutoffs is not None:
-        ends = timeline.ends_at(found, np.where(cutoffs < np.inf, cutoffs, np.nan)[matched])
-    elif last_sales is not None:
-        ends = timeline.ends_at(found, np.full(len(found), link.past().timeline.last_times.max()))
-        if times is not None:  # The zeros stop before the series' first scored time.
-            first = np.full(len(last_sales), np.inf)
-            np.fmin.at(first, found, times[matched])
-            before = timeline.ends_at(found, np.nextafter(first[found], -np.inf), by_label=True)
-            ends = np.minimum(ends, np.maximum(before, timeline.ends_at(found, last_sales[found])))
-    elif timeline.known_at is not None:
-        ends -= np.isinf(timeline.known_at[ends - 1])  # A last period may never be complete.
-    if times is not None:
-        last_seen = microseconds(timeline.times_at((ends - 1).clip(0)))
-        leaks = np.flatnonzero((last_seen >= times[matched]) & (ends > timeline.starts[found]))
-        if len(leaks):
-            example = describe(int(matched[leaks[0]]))
-            where = f" in {len(np.unique(found[leaks])):,} series, such as {example}"
-            fix = "End the history earlier, pass cutoff= for a backtest"
-            if cutoffs is not None:
-                fix = "Make each cutoff the last time before its forecasts"
-            raise ValueError(
-                f"History reaches into the scored frame's times{where if example else ''}, so the "
-                f"scale would see the values being scored. {fix}, or pass in_sample=True if you "
-                "mean to score the training period."
-            )
-    values = {term: np.full(len(series), np.nan) for term in link.terms}
-    for term, own in values.items():
-        own[matched] = baselines.at(term, found, ends)
-    return values
+def _count_known(values: Array, cuts: Array) -> Array:
+    """The values that are not NaN, from each cut to the next. The others are set to 0."""
+    gaps = np.flatnonzero(np.isnan(values))
+    values[gaps] = 0
+    edges = np.append(cuts, len(values))
+    return np.asarray(np.diff(edges - gaps.searchsorted(edges)), float)

@@ -115,7 +115,7 @@ def _has_closed_days(timeline: Timeline) -> bool:
 
 
 def _about_hole(timeline: Timeline, row: int) -> str:
-    before, after = timeline.host.to_list(timeline.read(timeline.times, slice(row, row + 2)))
+    before, after = timeline.backend.to_list(timeline.read(timeline.times, slice(row, row + 2)))
     start = (
         f"History has a hole in time from {before} to {after}, so counting rows would pair the "
         "wrong times."

@@ -7,11 +7,11 @@ import numpy as np
 
 from frame_metrics._engines.memory import Store
 from frame_metrics._engines.protocol import Given
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.terms import NAN, TRUE, Term, column, isnan, where
-from frame_metrics._groups.cells import Cells, merge_cells
 from frame_metrics._groups.columns import ranges
+from frame_metrics._groups.group_stats import GroupStats, combine_stats
 from frame_metrics._groups.keys import Key
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._history.periods import Extent, Periods, extent_of
@@ -63,17 +63,17 @@ def sum_series(timeline: Timeline, sets: Sequence[Array], periods: Periods) -> T
         period = periods.of_rows[at if timeline.order is None else timeline.order[at]]
         of_set = owner[part].repeat(lengths[part])
         parts.append(_sum_part(timeline, at, of_set, period, periods.are_single_times))
-    cells, host = merge_cells(*parts), timeline.host
-    of_set, period = (host.numbers(cells.keys[key]).astype(np.intp) for key in (_SET, _PERIOD))
-    values, known_at = cells[_TOTAL], None
+    stats, backend = combine_stats(*parts), timeline.backend
+    of_set, period = (backend.numbers(stats.keys[key]).astype(np.intp) for key in (_SET, _PERIOD))
+    values, known_at = stats[_TOTAL], None
     if not periods.are_single_times:
-        extent = Extent(*(cells[statistic] for statistic in _EXTENT))
+        extent = Extent(*(stats[statistic] for statistic in _EXTENT))
         starts_late, known_at = periods.completeness(extent, of_set)
         values = np.where(starts_late, np.nan, values)
     return Timeline(
-        host,
-        host.column(values),
-        host.take(periods.labels, period),
+        backend,
+        backend.column(values),
+        backend.take(periods.labels, period),
         of_set.searchsorted(np.arange(len(sets) + 1)),
         noise=stat.SUM_NOISE,
         known_at=known_at,
@@ -82,20 +82,22 @@ def sum_series(timeline: Timeline, sets: Sequence[Array], periods: Periods) -> T
 
 def _sum_part(
     timeline: Timeline, at: Array, of_set: Array, period: Array, are_single_times: bool
-) -> Cells:
-    host = timeline.host
+) -> GroupStats:
+    backend = timeline.backend
 
-    def reduce(rows: Array | slice, inputs: Sequence[Array], formulas: Sequence[Term]) -> Cells:
+    def reduce(
+        rows: Array | slice, inputs: Sequence[Array], formulas: Sequence[Term]
+    ) -> GroupStats:
         keys = {
-            _SET: host.column(of_set[rows]),
-            _PERIOD: host.column(period[rows].astype(np.int32)),
+            _SET: backend.column(of_set[rows]),
+            _PERIOD: backend.column(period[rows].astype(np.int32)),
         }
-        store = Store(host, len(inputs[0]), key_columns=keys)
+        store = Store(backend, len(inputs[0]), key_columns=keys)
         given = [Given(values) for values in inputs]
-        return Rows(host, given, store).reduce(tuple(keys), stat.statistics_in(formulas))
+        return MemoryRows(store, given).reduce(tuple(keys), stat.statistics_in(formulas))
 
-    cells = reduce(slice(None), [timeline.values_at(at)], [_TOTAL])
+    stats = reduce(slice(None), [timeline.values_at(at)], [_TOTAL])
     if not are_single_times:
         starts, extent = extent_of(timeline, at, period)
-        cells.absorb(reduce(starts, extent, _EXTENT))
-    return cells
+        stats.absorb(reduce(starts, extent, _EXTENT))
+    return stats

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from frame_metrics._groups.columns import Host, microseconds
+from frame_metrics._groups.columns import Backend, microseconds
 from frame_metrics._groups.threads import on_pieces
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column, TimeKind
@@ -30,10 +30,10 @@ class Gaps(NamedTuple):
 class Timeline:
     """Series `i` has the positions from `starts[i]` up to `starts[i + 1]`.
 
-    The host's columns are read in chunks, through `order` if their rows are not in order.
+    The backend's columns are read in chunks, through `order` if their rows are not in order.
     """
 
-    host: Host
+    backend: Backend
     values: Column
     times: Column | None
     starts: Array = field(default_factory=lambda: np.zeros(1, np.intp))
@@ -43,7 +43,7 @@ class Timeline:
     known_at: Array | None = None
 
     def ordered(self, starts: Array, order: Array | None = None) -> Timeline:
-        return Timeline(self.host, self.values, self.times, starts, order)
+        return Timeline(self.backend, self.values, self.times, starts, order)
 
     @property
     def size(self) -> int:
@@ -51,7 +51,9 @@ class Timeline:
 
     @cached_property
     def kind(self) -> TimeKind:
-        return "numbers" if self.times is None else self.host.time_kind("History", "", self.times)
+        return (
+            "numbers" if self.times is None else self.backend.time_kind("History", "", self.times)
+        )
 
     def chunks(self) -> Iterator[tuple[slice, Array]]:
         """Whole series at a time: their positions, and where each starts among those."""
@@ -69,14 +71,14 @@ class Timeline:
     def read(self, column: Column, at: slice | Array) -> Column:
         if self.order is not None:
             at = self.order[at]
-        return column[at] if isinstance(at, slice) else self.host.take(column, at)
+        return column[at] if isinstance(at, slice) else self.backend.take(column, at)
 
     def values_at(self, at: slice | Array) -> Array:
-        return self.host.numbers(self.read(self.values, at))
+        return self.backend.numbers(self.read(self.values, at))
 
     def times_at(self, at: slice | Array, local: bool = False) -> Array:
         """As numbers or datetime64."""
-        return self.host.times(self.read(self.times, at), local)
+        return self.backend.times(self.read(self.times, at), local)
 
     @cached_property
     def last_times(self) -> Array:

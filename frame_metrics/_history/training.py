@@ -6,38 +6,38 @@ from typing import Any
 
 import numpy as np
 
+from frame_metrics._backends.frame import LocalFrame
+from frame_metrics._backends.opening import open_local
 from frame_metrics._checks import is_array, is_label
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import ROWS
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.alignment import GroupIndex, typed_keys
 from frame_metrics._groups.calendars import Duration
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.matching import GroupIndex, typed_keys
 from frame_metrics._groups.threads import on_blocks
-from frame_metrics._history.baselines import Baselines
+from frame_metrics._history.scales import Scales
 from frame_metrics._history.seasons import with_zeros
 from frame_metrics._history.timeline import Timeline
-from frame_metrics._hosts.frame import LocalFrame
-from frame_metrics._hosts.opening import open_local
 from frame_metrics._messages import ColumnNotFoundError
 from frame_metrics._typing import Array, Holes, ValueSpec
 
 
 @dataclass(eq=False)
-class Past:
+class SortedHistory:
     """The past is the training frame once it has been read and put in order."""
 
-    training: "Training"
+    training: "HistorySpec"
     timeline: Timeline
-    series: Cells
+    series: GroupStats
     series_index: GroupIndex
-    # The time up to which zeros have been filled in, and the baselines of the outcome.
-    _filled: tuple[float, Baselines] | None = None
+    # The time up to which zeros have been filled in, and the scales of the outcome.
+    _filled: tuple[float, Scales] | None = None
 
-    def baselines(self, cutoffs: Array | None) -> Baselines:
-        """Returns the series' baselines, with any absent zeros filled in up to these cutoffs."""
+    def scales(self, cutoffs: Array | None) -> Scales:
+        """Returns the series' scales, with any absent zeros filled in up to these cutoffs."""
         training, timeline, until = self.training, self.timeline, -np.inf
         if training.holes == "zero":
             until = timeline.last_times.max()
@@ -45,12 +45,12 @@ class Past:
         if (filled := self._filled) is None or filled[0] < until:
             if training.holes == "zero":
                 timeline = with_zeros(timeline, training.season, until)
-            self._filled = filled = until, training.baselines(timeline)
+            self._filled = filled = until, training.scales(timeline)
         return filled[1]
 
 
 @dataclass(eq=False)
-class Training:
+class HistorySpec:
     train: Any
     series: list[Hashable]
     time: Hashable | None
@@ -60,7 +60,7 @@ class Training:
     in_sample: bool
     skip_leading_zeros: bool
     # By the labels of the actual and the price.
-    _read: dict[Hashable, Past] = field(default_factory=dict)
+    _read: dict[Hashable, SortedHistory] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_read": {}}
@@ -87,23 +87,22 @@ class Training:
                 f"too. Join it onto the training frame. {error}"
             ) from None
 
-    def baselines(self, timeline: Timeline) -> Baselines:
-        return Baselines(timeline, self.season, self.holes, self.skip_leading_zeros)
+    def scales(self, timeline: Timeline) -> Scales:
+        return Scales(timeline, self.season, self.holes, self.skip_leading_zeros)
 
-    def read(self, actual: ValueSpec, price: ValueSpec) -> Past:
+    def read(self, actual: ValueSpec, price: ValueSpec) -> SortedHistory:
         if not (is_label(actual) and is_label(price)):
             return self._read_anew(actual, price)
         if (actual, price) not in self._read:
             self._read[actual, price] = self._read_anew(actual, price)
         return self._read[actual, price]
 
-    def _read_anew(self, actual: ValueSpec, price: ValueSpec) -> Past:
+    def _read_anew(self, actual: ValueSpec, price: ValueSpec) -> SortedHistory:
         frame = self.open()
         values = self.values(frame, actual, price)
         keys = frame.keys("History series", self.series)
         time = None if self.time is None else frame.keys("History time", [self.time])[0]
         rows = frame.load()
-        assert rows.store is not None
         if price is not None:
             [prices] = rows.evaluate([frame.number("History", price)])
             if bad := np.count_nonzero((prices < 0) | (prices == np.inf)):
@@ -114,55 +113,56 @@ class Training:
         if values.op is Op.COLUMN:
             column = rows.store.read(frame.field_of(values))
         else:
-            column = rows.host.column(rows.evaluate([values])[0])
+            column = rows.backend.column(rows.evaluate([values])[0])
         times = None if time is None else rows.store.key_column(time)
-        timeline, series = _in_order(rows, keys, time, Timeline(rows.host, column, times))
+        timeline, series = _in_order(rows, keys, time, Timeline(rows.backend, column, times))
         index = GroupIndex(typed_keys(series), series.size)
-        return Past(self, timeline, series, index)
+        return SortedHistory(self, timeline, series, index)
 
 
 def _in_order(
-    rows: Rows, keys: Keys, time: Key | None, unordered: Timeline
-) -> tuple[Timeline, Cells]:
+    rows: MemoryRows, keys: Keys, time: Key | None, unordered: Timeline
+) -> tuple[Timeline, GroupStats]:
     """The timeline and its series. Rows that are in order already are not sorted."""
     grouping = rows.grouping(keys)
     if grouping.starts is not None and grouping.rows:
-        slots = grouping.slots()
+        ids = grouping.ids()
         timeline = unordered.ordered(np.append(grouping.starts, grouping.rows))
-        if np.bincount(slots).max() == 1 and (time is None or timeline.is_rising()):
-            labels = (own.read(rows.host) for own in grouping.labels(slots))
-            return timeline, Cells(rows.host, dict(zip(keys, labels, strict=True)), len(slots))
+        if np.bincount(ids).max() == 1 and (time is None or timeline.is_rising()):
+            labels = (own.read(rows.backend) for own in grouping.labels(ids))
+            return timeline, GroupStats(
+                rows.backend, dict(zip(keys, labels, strict=True)), len(ids)
+            )
     series = rows.reduce(keys, [])
     starts = np.append(0, series[ROWS].cumsum()).astype(np.intp)
     if time is not None:
         return unordered.ordered(starts, _by_series_and_time(rows, keys, time)), series
-    slots = grouping.row_slots(slice(0, grouping.rows)) if grouping.rows else starts[:0]
-    return unordered.ordered(starts, slots.argsort(kind="stable")), series
+    ids = grouping.row_ids(slice(0, grouping.rows)) if grouping.rows else starts[:0]
+    return unordered.ordered(starts, ids.argsort(kind="stable")), series
 
 
-def _by_series_and_time(rows: Rows, series: Keys, time: Key) -> Array:
-    """Slots sort as their keys do, so putting each row in its slot sorts the rows."""
-    assert rows.store is not None
+def _by_series_and_time(rows: MemoryRows, series: Keys, time: Key) -> Array:
+    """Slots sort as their keys do, so putting each row in its group id sorts the rows."""
     keys, size, times = (*series, time), rows.store.size, rows.store.key_column(time)
     grouping = rows.grouping(keys)
     order = np.full(grouping.size, -1, np.min_scalar_type(-size - 1))
 
     def place(block: slice) -> None:
-        if np.isnan(rows.host.times(times[block])).any():
+        if np.isnan(rows.backend.times(times[block])).any():
             raise ValueError(
                 f"History time: column {time.name!r} has missing values, so those rows have no "
                 "place in their series. Fill the times or drop the rows."
             )
-        order[grouping.row_slots(block)] = np.arange(block.start, block.stop)
+        order[grouping.row_ids(block)] = np.arange(block.start, block.stop)
 
     on_blocks(size, place)
     if order.min(initial=0) < 0:
         order = order[order >= 0]
     if len(order) < size:
-        cells = rows.reduce(keys, [])
+        stats = rows.reduce(keys, [])
         raise ValueError(
             f"History has duplicate times in a series, such as "
-            f"{cells.describe(int(cells[ROWS].argmax()))}. Pass every column that tells series "
+            f"{stats.describe(int(stats[ROWS].argmax()))}. Pass every column that tells series "
             "apart as series=, or sum the duplicates."
         )
     return order

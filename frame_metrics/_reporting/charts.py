@@ -8,13 +8,13 @@ import altair as alt
 import numpy as np
 
 from frame_metrics._formulas.metric import TARGETS
-from frame_metrics._groups.bins import Bins
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.bins import BinKey
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Key
 from frame_metrics._reporting import words
 from frame_metrics._reporting.drawing import (
     WIDTH,
-    Picture,
+    ChartData,
     chart_of,
     colour,
     distinct,
@@ -30,42 +30,42 @@ MOST_STEPS = 60
 _MOST_LINES = 8
 
 
-def has_order(groups: Cells, key: Key) -> bool:
+def has_order(groups: GroupStats, key: Key) -> bool:
     column = groups.keys[key]
-    if isinstance(key.spec, Bins) or groups.host.is_ordered_category(column):
+    if isinstance(key, BinKey) or groups.backend.is_ordered_category(column):
         return True
-    kind = groups.host.typed(column).kind
+    kind = groups.backend.typed(column).kind
     if kind == "numbers":
         return groups.parents((key,))[0].size <= MOST_STEPS
     return kind in ("dates", "zoned times", "durations") or is_dated(groups, key)
 
 
-def is_dated(groups: Cells, key: Key) -> bool:
+def is_dated(groups: GroupStats, key: Key) -> bool:
     try:
-        return groups.host.time_kind("by", key.name, groups.keys[key]) != "numbers"
+        return groups.backend.time_kind("by", key.name, groups.keys[key]) != "numbers"
     except TypeError:
         return False
 
 
-def bars(picture: Picture, top: int | None) -> Any:
-    groups = picture.level.groups
+def bars(data: ChartData, top: int | None) -> Any:
+    groups = data.level.groups
     keeps_order = all(has_order(groups, key) for key in groups.keys)
     most = top or (MOST_STEPS if keeps_order else TOP)
-    shown = np.argsort(-picture.badness(), kind="stable")[:most]
+    shown = np.argsort(-data.badness(), kind="stable")[:most]
     if keeps_order:
         shown.sort()
-    labels, notes = picture.labels(shown), [picture.interval_note]
+    labels, notes = data.labels(shown), [data.interval_note]
     if groups.size > most:
         notes.append(
             f"The {most} worst of {groups.size:,} segments; {groups.size - most:,} are left out."
         )
-    records = picture.records(shown, segment=labels)
+    records = data.records(shown, segment=labels)
     for record in records:
         ends = [record["value"], record.get("high", 0), 0]
         record["end"] = max(end for end in ends if math.isfinite(end))
         if math.isfinite(record.get("high", math.nan)):  # A lone number would seem to be the end.
-            record["text"] += f" ({picture.show(record['low'])} to {picture.show(record['high'])})"
-    models = list(picture.models)
+            record["text"] += f" ({data.show(record['low'])} to {data.show(record['high'])})"
+    models = list(data.models)
     base = chart_of(records).encode(
         y=alt.Y(
             "segment:N",
@@ -74,32 +74,32 @@ def bars(picture: Picture, top: int | None) -> Any:
             axis=alt.Axis(labelLimit=label_limit(labels, 130)),
         ),
         yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models)),
-        tooltip=picture.tooltip("segment:N"),
+        tooltip=data.tooltip("segment:N"),
     )
-    x = alt.X("value:Q", title=picture.title, axis=alt.Axis(format=picture.format, tickCount=5))
+    x = alt.X("value:Q", title=data.title, axis=alt.Axis(format=data.format, tickCount=5))
     layers = [
         base.mark_bar().encode(x, colour("model", models)),
         base.mark_text(align="left", dx=4, fontSize=10).encode(x="end:Q", text="text:N"),
     ]
-    if picture.ci:
+    if data.ci:
         layers.append(base.mark_rule(color="#1a202c").encode(x="low:Q", x2="high:Q"))
     height = max(len(shown), 1) * (8 + 13 * len(models))
-    return alt.layer(*layers).properties(title=picture.heading(*notes), width=WIDTH, height=height)
+    return alt.layer(*layers).properties(title=data.heading(*notes), width=WIDTH, height=height)
 
 
-def _axis_of(picture: Picture, key: Key, centres: Array | None) -> tuple[Any, list[Any]]:
+def _axis_of(data: ChartData, key: Key, centres: Array | None) -> tuple[Any, list[Any]]:
     """The horizontal axis, and each group's place on it, or None."""
-    groups, title = picture.level.groups, plain(key.name)
-    host, column = groups.host, groups.keys[key]
+    groups, title = data.level.groups, plain(key.name)
+    backend, column = groups.backend, groups.keys[key]
     if is_dated(groups, key):
-        times = host.times(column, local=True).astype("M8[ms]")
+        times = backend.times(column, local=True).astype("M8[ms]")
         places = _or_none(times.view(np.int64), ~np.isnat(times))
         # As UTC, the axis shows the data's own clock wherever the chart is opened.
         return alt.X(
             "time:T", scale=alt.Scale(type="utc"), title=title, axis=alt.Axis(tickCount=5)
         ), places
-    if centres is not None or host.is_numeric(column):
-        numbers = host.numbers(column) if centres is None else centres
+    if centres is not None or backend.is_numeric(column):
+        numbers = backend.numbers(column) if centres is None else centres
         places = _or_none(numbers, np.isfinite(numbers))
         return alt.X("time:Q", scale=alt.Scale(zero=False), title=title), places
     if not has_order(groups, key):
@@ -109,7 +109,7 @@ def _axis_of(picture: Picture, key: Key, centres: Array | None) -> tuple[Any, li
         )
     steps, step = groups.parents((key,))
     labels = distinct(words.group_labels(steps))
-    is_known = host.typed(steps.keys[key]).is_known
+    is_known = backend.typed(steps.keys[key]).is_known
     domain = [label for label, known in zip(labels, is_known, strict=True) if known]
     x = alt.X(
         "time:O",
@@ -125,19 +125,19 @@ def _or_none(values: Array, is_known: Array) -> list[Any]:
 
 
 def line(
-    picture: Picture, key: Key, top: int | None, *notes: str, centres: Array | None = None
+    data: ChartData, key: Key, top: int | None, *notes: str, centres: Array | None = None
 ) -> Any:
     """Along `key`, with a line for each value of any other. `centres` places bins of numbers."""
-    groups = picture.level.groups
-    x, places = _axis_of(picture, key, centres)
+    groups = data.level.groups
+    x, places = _axis_of(data, key, centres)
     is_shown = np.array([place is not None for place in places], bool)
-    notes += (picture.interval_note, "" if is_shown.all() else "Rows with no time are left out.")
+    notes += (data.interval_note, "" if is_shown.all() else "Rows with no time are left out.")
     fields: dict[str, list[Any]] = {"time": places}
-    colours = colour("model", picture.models)
+    colours = colour("model", data.models)
     if others := tuple(other for other in groups.keys if other is not key):
         lines, of_group = groups.parents(others)
         most = top or _MOST_LINES
-        largest = np.sort(np.argsort(-of_group.add(picture.level.columns["n"].max(axis=0)))[:most])
+        largest = np.sort(np.argsort(-of_group.add(data.level.columns["n"].max(axis=0)))[:most])
         names = dict(zip(largest, distinct(words.group_labels(lines.take(largest))), strict=True))
         is_shown &= np.isin(of_group.group, largest)
         fields["line"] = [names.get(i) for i in of_group.group]
@@ -146,24 +146,24 @@ def line(
             notes += (f"The {most} largest of {lines.size:,} segments.",)
     shown = np.flatnonzero(is_shown)
     fields = {name: [values[i] for i in shown] for name, values in fields.items()}
-    records = picture.records(shown, segment=picture.labels(shown), **fields)
+    records = data.records(shown, segment=data.labels(shown), **fields)
     if not all(math.isfinite(record["value"]) for record in records):
         notes += ("A gap is an undefined or infinite score.",)
     base = chart_of(records).encode(x, colours)
-    y = alt.Y("value:Q", title=picture.title, axis=alt.Axis(format=picture.format))
+    y = alt.Y("value:Q", title=data.title, axis=alt.Axis(format=data.format))
     chart = base.mark_line(point=len(shown) <= MOST_STEPS).encode(
-        y, tooltip=picture.tooltip("segment:N")
+        y, tooltip=data.tooltip("segment:N")
     )
-    if picture.ci:
+    if data.ci:
         chart = base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q") + chart
     chart = chart.properties(width=WIDTH, height=200)
-    return (one_per_model(chart, picture.models) if others else chart).properties(
-        title=picture.heading(*notes)
+    return (one_per_model(chart, data.models) if others else chart).properties(
+        title=data.heading(*notes)
     )
 
 
-def heatmap(picture: Picture, top: int | None) -> Any:
-    groups, badness = picture.level.groups, picture.badness()
+def heatmap(data: ChartData, top: int | None) -> Any:
+    groups, badness = data.level.groups, data.badness()
     keep = np.ones(groups.size, bool)
     axes = []
     for key in groups.keys:
@@ -178,10 +178,8 @@ def heatmap(picture: Picture, top: int | None) -> Any:
         )
     shown = np.flatnonzero(keep)
     (row_title, down, rows), (column_title, across, columns) = axes
-    picture = replace(picture, ci=None)
-    records = picture.records(
-        shown, row=[rows[i] for i in shown], column=[columns[i] for i in shown]
-    )
+    data = replace(data, ci=None)
+    records = data.records(shown, row=[rows[i] for i in shown], column=[columns[i] for i in shown])
     is_crowded = max(map(len, across), default=0) * len(across) >= 45
     base = chart_of(records).encode(
         alt.Y(
@@ -200,7 +198,7 @@ def heatmap(picture: Picture, top: int | None) -> Any:
                 labelLimit=label_limit(across, 180),
             ),
         ),
-        tooltip=picture.tooltip("row:N", "column:N"),
+        tooltip=data.tooltip("row:N", "column:N"),
     )
     notes = []
     if len(shown) < groups.size:
@@ -215,20 +213,20 @@ def heatmap(picture: Picture, top: int | None) -> Any:
         texts = texts.encode(text=alt.value("?")).transform_filter("!isValid(datum.value)")
         if not all(math.isfinite(record["value"]) for record in records):
             notes.append("? is an undefined or infinite score.")
-    legend = alt.Legend(orient="bottom", format=picture.format)
-    fill = alt.Color("value:Q", title=picture.title, scale=_shades(picture, records), legend=legend)
+    legend = alt.Legend(orient="bottom", format=data.format)
+    fill = alt.Color("value:Q", title=data.title, scale=_shades(data, records), legend=legend)
     layers = (base.mark_rect(stroke="white").encode(fill) + texts).properties(
         width=WIDTH, height=22 * max(len(down), 1), view=alt.ViewBackground(fill="#c3cad4")
     )
-    return one_per_model(layers, picture.models).properties(title=picture.heading(*notes))
+    return one_per_model(layers, data.models).properties(title=data.heading(*notes))
 
 
-def _shades(picture: Picture, records: list[dict[str, Any]]) -> Any:
+def _shades(data: ChartData, records: list[dict[str, Any]]) -> Any:
     """The better a score, the paler it is."""
-    metric = picture.metric
+    metric = data.metric
     if metric.direction not in TARGETS:
         return alt.Scale(scheme="lightorange", reverse=metric.direction == "maximize")
-    target = TARGETS[metric.direction] * metric._factor(picture.percent)
+    target = TARGETS[metric.direction] * metric._factor(data.percent)
     misses = [abs(record["value"] - target) for record in records if math.isfinite(record["value"])]
     reach = max(misses, default=0) or 1
     return alt.Scale(

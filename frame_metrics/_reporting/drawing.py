@@ -13,7 +13,7 @@ import numpy as np
 
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._reporting import words
-from frame_metrics._scoring.scores import LevelScores
+from frame_metrics._scoring.result import LevelTable
 from frame_metrics._typing import Array
 
 # With its axes, a chart is then about as wide as a phone.
@@ -90,10 +90,10 @@ def number_format(metric: Metric, percent: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Picture:
+class ChartData:
     """One metric of one level, to draw."""
 
-    level: LevelScores
+    level: LevelTable
     metric: Metric
     models: Sequence[str]
     percent: bool

@@ -2,18 +2,18 @@
 
 from typing import Any, Literal, get_args
 
+from frame_metrics._backends.opening import open_frame
 from frame_metrics._checks import check_choice, check_count, check_installed
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_frame
-from frame_metrics._scoring.evaluation import evaluate
 from frame_metrics._scoring.forecasts import point_forecasts
-from frame_metrics._scoring.options import Options, find_metric
+from frame_metrics._scoring.metric_names import find_metric
+from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
-from frame_metrics._scoring.run import open_rows
+from frame_metrics._scoring.run import start
 from frame_metrics._typing import AnyFrame, KeySpec, Missing, ModelSpec, ValueSpec, Zeros
 
-Kind = Literal["auto", "bars", "line", "heatmap", "calibration", "actual", "size"]
+ChartKind = Literal["auto", "bars", "line", "heatmap", "calibration", "actual", "size"]
 
 
 def plot(
@@ -22,7 +22,7 @@ def plot(
     predicted: ModelSpec,
     by: KeySpec = None,
     *,
-    kind: Kind = "auto",
+    kind: ChartKind = "auto",
     metric: str | Metric = "mae",
     top: int | None = None,
     weights: ValueSpec = None,
@@ -57,26 +57,20 @@ def plot(
             60 for keys that have an order.
     """
     check_installed("report")
-    from frame_metrics._reporting import drawing, pictures, row_charts
+    from frame_metrics._reporting import chart_choice, row_charts
 
-    check_choice("kind", kind, get_args(Kind))
+    check_choice("kind", kind, get_args(ChartKind))
     chosen, opened = find_metric("metric", metric), open_frame(frame)
-    options = Options(
-        actual=actual, metrics=(chosen,), by=by, weights=weights, price=price, zeros=zeros,
-        zero_tol=zero_tol, missing=missing, percent=percent, sum_to=sum_to,
-        average_over=average_over, history=history, ci=ci, cluster=cluster,
-    )  # fmt: skip
+    options = Options.of(locals())
     is_of_rows = kind in ("calibration", "actual", "size")
     for name in ("by", "sum_to", "average_over", "history", "ci"):
         if is_of_rows and getattr(options, name) is not None:
             raise ValueError(f"kind={kind!r} bins all the rows together, so it takes no {name}.")
-    plan = make_plan(opened, options, point_forecasts(opened, predicted))
+    plan = make_plan(opened, options, point_forecasts(opened, predicted), (chosen,))
     if not is_of_rows:
-        return pictures.by_segment(plan, kind, None if top is None else check_count("top", top))
-    if any(plan.refusals):
-        evaluate(plan)
-    models = dict(zip(drawing.distinct(plan.forecasts.names), plan.models, strict=True))
-    charts = row_charts.RowCharts(open_rows(plan), models, plan.actual_name, options)
+        top = None if top is None else check_count("top", top)
+        return chart_choice.by_segment(plan, chosen, kind, top)
+    charts = row_charts.RowCharts(start(plan), plan.models)
     if kind == "size":
         return charts.by_size(chosen)
     return charts.calibration() if kind == "calibration" else charts.against_actual()

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+from frame_metrics._backends.opening import open_frame, open_local
 from frame_metrics._checks import check_installed
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_frame, open_local
 from frame_metrics._scoring.forecasts import point_forecasts
-from frame_metrics._scoring.options import Metrics, Options, find_metrics
+from frame_metrics._scoring.metric_names import Metrics, find_metrics
+from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
 from frame_metrics._typing import AnyFrame, KeySpec, Missing, ModelSpec, Totals, ValueSpec, Zeros
 
@@ -107,20 +108,16 @@ def report(
     """
     check_installed("report")
     from frame_metrics._reporting.page import Page
-    from frame_metrics._reporting.study import Study
+    from frame_metrics._reporting.report_data import ReportData
 
     shown = find_metrics(_DEFAULT_METRICS if metrics is None else metrics)
     scores = [] if metrics is None else [metric for metric in shown if metric.direction != "none"]
-    options = Options(
-        actual=actual, metrics=shown, by=by, weights=weights, price=price, zeros=zeros,
-        zero_tol=zero_tol, missing=missing, percent=percent, totals=totals, sum_to=sum_to,
-        average_over=average_over, history=history, ci=ci, cluster=cluster,
-    )  # fmt: skip
+    options = Options.of(locals())
     opened = open_frame(frame) if among is None else open_local(frame, "among")
-    plan = make_plan(opened, options, point_forecasts(opened, predicted), tests=True)
+    plan = make_plan(opened, options, point_forecasts(opened, predicted), shown, tests=True)
     if plan.is_rolling:
         raise ValueError(
             "fm.rolling: windows overlap, so they do not split the error. Use fm.bins for periods."
         )
-    page = Page(Study(plan, scores[0] if scores else CATALOGUE["rmse"]), among)
+    page = Page(ReportData(plan, scores[0] if scores else CATALOGUE["rmse"]), among)
     return Report(page.html(title), page.tables, page.fractions())

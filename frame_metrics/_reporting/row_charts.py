@@ -1,37 +1,35 @@
 """Charts over bins of the actual or the prediction. The engine that holds the rows counts them."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import altair as alt
 import numpy as np
 
-from frame_metrics._engines.passes import measure
-from frame_metrics._engines.rows import ComputedKey, Rows
+from frame_metrics._backends.binning import equal_bins, overall_quantiles
 from frame_metrics._formulas import statistics as stat
-from frame_metrics._formulas.binding import Model, bind_line, symbols
 from frame_metrics._formulas.catalogue import CATALOGUE
-from frame_metrics._formulas.metric import ACTUAL, Metric
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.terms import NAN, ONE, Term, apply, where
+from frame_metrics._formulas.terms import NAN, ONE, TRUE, Term, apply, where
 from frame_metrics._groups.bins import Edges
-from frame_metrics._groups.keys import Key
-from frame_metrics._hosts.cutting import equal_bins, overall_quantiles
 from frame_metrics._reporting import words
 from frame_metrics._reporting.drawing import (
     WIDTH,
     chart_of,
     colour,
+    distinct,
     heading,
     number_format,
     one_per_model,
     plain,
 )
-from frame_metrics._scoring.options import Options
-from frame_metrics._typing import Array, Missing
+from frame_metrics._scoring.plan import BY_ROW
+from frame_metrics._scoring.run import Run
+from frame_metrics._typing import Array
 
 _CALIBRATION_BINS = 10
 # Means that differ by this factor are drawn on logarithmic axes.
@@ -41,34 +39,25 @@ _SIZE_BINS = 8
 _OF_POINTS = CATALOGUE["sum_weight"], CATALOGUE["mean_predicted"], CATALOGUE["mean_actual"]
 
 
-@dataclass(frozen=True)
 class RowCharts:
-    rows: Rows
-    # By their labels in the chart.
-    models: Mapping[str, Model]
-    actual: object
-    options: Options
+    """Row charts show how some models' rows fall, whatever the call's keys and grain are."""
 
-    @np.errstate(all="ignore")
+    def __init__(self, run: Run[Any], models: Sequence[Model]) -> None:
+        self._run, self.rows, self.actual = run, run.rows, run.plan.column_names["actual"]
+        labels = distinct(run.plan.forecasts.names[model.index] for model in models)
+        self.models = dict(zip(labels, models, strict=True))
+
     def _by_bins(
-        self,
-        model: Model,
-        bins: Sequence[Term],
-        metrics: tuple[Metric, ...],
-        missing: Missing = "omit",
+        self, model: Model, bins: Sequence[Term], metrics: tuple[Metric, ...]
     ) -> list[list[float]]:
-        """For each combination of bins that has scored rows: its numbers, n and the scores."""
-        keys = tuple(Key(i) for i in range(len(bins)))
-        for key, term in zip(keys, bins, strict=True):
-            self.rows.computed[key] = ComputedKey(term, np.asarray)
-        line = bind_line(model, metrics, self.options.rules._replace(missing=missing))
-        [cells] = measure(self.rows, [keys], line.terms())
-        for key in keys:
-            del self.rows.computed[key]
-        columns = [*map(cells.host.numbers, cells.keys.values()), cells[line.counts["n"]]]
-        for metric, score in zip(metrics, line.scores, strict=True):
-            columns.append(metric._factor(self.options.percent) * cells[score.value])
-        found: list[list[float]] = np.transpose(columns)[cells[line.counts["n"]] > 0].tolist()
+        """Returns the numbers, n and the scores of each combination of bins with scored rows."""
+        with self.rows.keys_of(*bins) as keys:
+            [level] = self._run.score(metrics, [keys], models=[model], grain=BY_ROW)
+        [n], percent = level.counts("n"), self._run.plan.percent
+        columns = [*map(self.rows.backend.numbers, level.stats.keys.values()), n]
+        with np.errstate(all="ignore"):
+            columns += [metric._factor(percent) * level.scores(metric)[0] for metric in metrics]
+        found: list[list[float]] = np.transpose(columns)[n > 0].tolist()
         return found
 
     @cached_property
@@ -77,7 +66,7 @@ class RowCharts:
         for name, model in self.models.items():
             predicted = _where_scored(model, model.predicted[0])
             bins = equal_bins(self.rows, predicted, _CALIBRATION_BINS, model.weight).term(predicted)
-            for _, n, weight, x, y in self._by_bins(model, [bins], _OF_POINTS):
+            for _, n, weight, x, y in self._by_bins(model.only(TRUE), [bins], _OF_POINTS):
                 records.append(
                     {"model": name, "n": n, "weight": weight, "predicted": x, "actual": y}
                 )
@@ -165,7 +154,7 @@ class RowCharts:
 
     def by_size(self, metric: Metric) -> Any:
         first = next(iter(self.models.values()))
-        size = abs(symbols(first, self.options.zero_tol)[ACTUAL])
+        size = abs(first.actual)
         edges = (0.0, *equal_bins(self.rows, where(size > 0, size, NAN), _SIZE_BINS, ONE).edges)
         names = [*(f"≤ {edge:,.12g}" if edge else "0" for edge in edges), f"> {edges[-1]:,.12g}"]
         metrics = tuple(dict.fromkeys([metric, CATALOGUE["mape"]]))
@@ -173,13 +162,13 @@ class RowCharts:
         found = [
             (int(band), {"size": names[int(band)], "model": name, "n": n}, scores)
             for name, model in self.models.items()
-            for band, n, *scores in self._by_bins(model, [bands], metrics, self.options.missing)
+            for band, n, *scores in self._by_bins(model, [bands], metrics)
         ]
         scale = alt.Scale(domain=[names[band] for band in sorted({band for band, _, _ in found})])
         panels = []
         for i, own in enumerate(metrics):
             title = f"size of the actual ({plain(self.actual, 24)})" if own is metrics[-1] else None
-            axis = alt.Axis(format=number_format(own, self.options.percent), tickCount=4)
+            axis = alt.Axis(format=number_format(own, self._run.plan.percent), tickCount=4)
             chart = chart_of([record | {"value": scores[i]} for _, record, scores in found])
             panels.append(
                 chart.mark_line(point=True)

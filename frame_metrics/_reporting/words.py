@@ -8,7 +8,8 @@ from typing import Any
 
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.calendars import Duration
+from frame_metrics._groups.group_stats import GroupStats
 
 NULL_KEY = "(missing)"
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -37,6 +38,17 @@ _NAMES = {
     "nmse": ("NMSE", "normalised mean squared error"),
     "nmae": ("NMAE", "normalised mean absolute error"),
 }
+
+
+_PERIODS = {
+    "ms": "millisecond", "s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week",
+    "mo": "month", "q": "quarter", "y": "year", "i": "step",
+}  # fmt: skip
+
+
+def period(length: Duration) -> str:
+    unit = _PERIODS[length.unit]
+    return unit if length.count == 1 else f"block of {length.count} {unit}s"
 
 
 def _names(metric: Metric) -> tuple[str, str]:
@@ -126,10 +138,10 @@ def key(value: Any) -> str:
     return repr(text) if text == NULL_KEY or text != text.strip() or not text else text
 
 
-def group_labels(groups: Cells) -> list[str]:
-    columns = [map(key, groups.host.to_list(column)) for column in groups.keys.values()]
+def group_labels(groups: GroupStats) -> list[str]:
+    columns = [map(key, groups.backend.to_list(column)) for column in groups.keys.values()]
     return [" / ".join(parts) for parts in zip(*columns, strict=True)] if columns else ["All rows"]
 
 
-def key_names(groups: Cells) -> str:
+def key_names(groups: GroupStats) -> str:
     return " / ".join(short(own.name) for own in groups.keys)

@@ -9,7 +9,7 @@ from typing import Any
 
 import xlsxwriter
 
-from frame_metrics._hosts.opening import open_local
+from frame_metrics._backends.opening import open_local
 from frame_metrics._reporting import words
 
 SHEET_ROWS = 1_048_575
@@ -46,7 +46,7 @@ def _columns(table: Any) -> dict[str, list[Any]]:
     fields = [frame.field("table", label) for label in frame.labels]
     store = frame.load().store
     assert store is not None
-    return {str(field.name): frame.host.to_list(store.read(field)) for field in fields}
+    return {str(field.name): frame.backend.to_list(store.read(field)) for field in fields}
 
 
 def _sheet_name(name: str, taken: list[str]) -> str:

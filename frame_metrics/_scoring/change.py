@@ -1,31 +1,27 @@
 """Splits the change in a score between two periods among the segments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from frame_metrics._formulas.binding import Line, Score, bind_line
+from frame_metrics._formulas.binding import Score
 from frame_metrics._formulas.gradient import denominator, gradient, under_root, without_root
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.statistics import ROWS
-from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.bins import Bins
-from frame_metrics._groups.cells import Cells, Membership
-from frame_metrics._groups.keys import Key, union
+from frame_metrics._formulas.terms import ZERO, Term
+from frame_metrics._groups.bins import BinKey
+from frame_metrics._groups.group_stats import GroupStats, Membership
+from frame_metrics._groups.keys import Key, Keys, union
 from frame_metrics._scoring.differences import standard_errors
-from frame_metrics._scoring.influence import Spread
+from frame_metrics._scoring.influence import Influence
+from frame_metrics._scoring.observations import Level, Observations
 from frame_metrics._scoring.periods import PeriodChoice
 from frame_metrics._scoring.plan import Plan
-from frame_metrics._scoring.run import (
-    Level,
-    Sample,
-    measure_levels,
-    measure_with_clusters,
-    open_rows,
-    samples,
-)
-from frame_metrics._scoring.scores import Heading, LevelScores
+from frame_metrics._scoring.result import LevelTable
+from frame_metrics._scoring.run import Run
 from frame_metrics._typing import Array
 
 _NUMBERS = ("before", "after", "rate_effect", "mix_effect", "effect")
@@ -35,7 +31,7 @@ _PERIODS = ("period_before", "period_after")
 
 
 class Explained(NamedTuple):
-    scores: LevelScores
+    scores: LevelTable
     # The labels of the two periods, and each model's score in them.
     periods: list[Any]
     overall: Array
@@ -44,48 +40,48 @@ class Explained(NamedTuple):
 class _Side(NamedTuple):
     """One period's statistics: of each segment, 0 where it has no rows, and of all together."""
 
-    segments: Cells
-    whole: Cells
+    segments: GroupStats
+    whole: GroupStats
 
 
 @dataclass(frozen=True)
 class Change:
-    # Each of its levels ends with `period`.
+    """A change is the difference in a metric between two periods, or two spans of periods."""
+
     plan: Plan
+    metric: Metric
     period: Key
     before: Any = None
     after: Any = None
+    ci: float | None = None
 
-    def heading(self) -> Heading:
+    def columns(self) -> list[tuple[str, type]]:
         counts = ["n_before", "n_after", *self.plan.counts[1:]]
-        numbers = [
-            *_NUMBERS,
-            *(() if self.plan.options.ci is None else ("diff", "diff_low", "diff_high")),
-        ]
-        columns = dict.fromkeys(counts, int) | dict.fromkeys(numbers, float)
-        return Heading(self.plan, [*columns.items(), *((name, str) for name in _PERIODS)])
-
-    def run(self) -> list[LevelScores]:
-        return [explained.scores for explained in self.explain()]
+        numbers = [*_NUMBERS, *(() if self.ci is None else ("diff", "diff_low", "diff_high"))]
+        kinds = dict.fromkeys(counts, int) | dict.fromkeys(numbers, float)
+        return [*kinds.items(), *((name, str) for name in _PERIODS)]
 
     @np.errstate(all="ignore")
-    def explain(self) -> list[Explained]:
-        plan, found, sizes = self.plan, [], set()
-        for sample in samples(plan, Sample(open_rows(plan), plan.models, plan.levels)):
-            lines = sample.lines(plan)
-            # Clusters are measured later, for the two periods alone.
-            for level in measure_levels(replace(plan, cluster=None), sample, lines):
-                sizes.add((level.cells[ROWS].sum(), level.cells[lines[0].counts["n"]].sum()))
-                found.append(self._explain(sample, level, lines))
-        if len(sizes) > 1:
+    def explain(
+        self, run: Run[Any], levels: Sequence[Keys], models: Sequence[Model] | None = None
+    ) -> list[Explained]:
+        """Splits the change among the segments of each level."""
+        # Units must know their clusters from the start. Rows are measured by cluster later.
+        has_units = self.ci is not None and self.plan.grain.units is not None
+        scored = run.score(
+            (self.metric,),
+            [(*keys, self.period) for keys in levels],
+            models=models,
+            independence=self.plan.independence if has_units else None,
+        )
+        if len({(own.stats[ROWS].sum(), own.counts("n").sum()) for own in scored}) > 1:
             raise self._not_nested()
-        return found
+        return [self._explain(level) for level in scored]
 
     def _not_nested(self) -> ValueError:
-        grains = {"sum_to": self.plan.sum_to, "average_over": self.plan.units}
         fixes = [
             f"{argument}={[key.name for key in union(self.plan.keys, keys)]}"
-            for argument, keys in grains.items()
+            for argument, keys in zip(("sum_to", "average_over"), self.plan.grain, strict=True)
             if keys is not None
         ]
         return ValueError(
@@ -93,74 +89,68 @@ class Change:
             f"add up to the total's change. Pass {' and '.join(fixes)}, or drop totals."
         )
 
-    def _explain(self, sample: Sample, level: Level, lines: Sequence[Line]) -> Explained:
-        cells, keys = level.cells, level.keys[:-1]
-        periods, by_period = cells.parents((self.period,))
-        labels = sample.rows.labels(self.period, periods.keys[self.period])
-        count = "n" if self.plan.sum_to is None else "n_rows"
-        scored_rows = by_period.add(np.sum([cells[line.counts[count]] for line in lines], axis=0))
-        are_bins = isinstance(self.period.spec, Bins)
-        choice = PeriodChoice(cells.host, self.period.name, labels, scored_rows, are_bins)
+    def _explain(self, level: Level) -> Explained:
+        stats, keys, formulas = level.stats, level.keys[:-1], level.formulas(self.metric)
+        periods, by_period = stats.parents((self.period,))
+        choice = PeriodChoice(
+            stats.backend,
+            self.period.name,
+            level.rows.labels(self.period, periods.keys[self.period]),
+            scored_rows=by_period.add(level.counts(self.plan.row_count).sum(axis=0)),
+            are_bins=isinstance(self.period, BinKey),
+        )
         chosen = choice.choose(self.before, self.after)
-        is_inside = np.isin(by_period.group, np.concatenate(chosen))
-        inside = cells.take(np.flatnonzero(is_inside))
-        segments, by_segment = inside.parents(keys)
-        sides = [
-            _side(inside, by_segment, np.isin(by_period.group[is_inside], one)) for one in chosen
-        ]
+        # For each period: 0 if it is in `before`, 1 if in `after`, and 2 if in neither.
+        side_of = np.full(periods.size, 2.0)
+        side_of[chosen[0]], side_of[chosen[1]] = 0, 1
+        inside = np.flatnonzero(by_period.for_each_part(side_of) < 2)
+        compared, side = stats.take(inside), by_period.for_each_part(side_of)[inside]
+        segments, by_segment = compared.parents(keys)
+        sides = [_side(compared, by_segment, side == i) for i in (0, 1)]
 
-        factor = self.plan.options.metrics[0]._factor(self.plan.options.percent)
-        numbers = factor * np.swapaxes([_effects(line.scores[0], *sides) for line in lines], 0, 1)
+        factor = self.metric._factor(self.plan.percent)
+        numbers = factor * np.swapaxes([_effects(score, *sides) for score in formulas], 0, 1)
         columns = dict(zip(_NUMBERS, numbers, strict=True))
         for name in self.plan.counts:
-            before, after = (
-                np.array([side.segments[line.counts[name]] for line in lines]) for side in sides
-            )
+            counts = [own.counts.get(name, ZERO) for own in level.bound]
+            before, after = (np.array([own.segments[n] for n in counts]) for own in sides)
             columns |= (
                 {"n_before": before, "n_after": after} if name == "n" else {name: before + after}
             )
-        if self.plan.options.ci is not None:
-            side = sample.rows.lookup(
-                periods,
-                np.select(
-                    [np.isin(np.arange(periods.size), one) for one in chosen], [0.0, 1.0], 2.0
-                ),
-            )
-            by_any = cells.parents(keys)[1]
-            margin = factor * self._margins(replace(sample, levels=[keys]), side)
-            margin = margin[:, np.unique(by_any.group[is_inside]) if keys else [0]]
-            columns["diff"] = columns["after"] - columns["before"]
-            columns["diff_low"], columns["diff_high"] = (
-                columns["diff"] - margin,
-                columns["diff"] + margin,
-            )
-        shown = [choice.describe(own) for own in chosen]
-        for name, text in zip(_PERIODS, shown, strict=True):
+        if self.ci is not None:
+            shown = np.unique(stats.parents(keys)[1].group[inside])
+            margin = factor * self._margins(level, level.rows.lookup(periods, side_of))[:, shown]
+            columns["diff"] = diff = columns["after"] - columns["before"]
+            columns["diff_low"], columns["diff_high"] = diff - margin, diff + margin
+        names = [choice.describe(own) for own in chosen]
+        for name, text in zip(_PERIODS, names, strict=True):
             columns[name] = np.full(columns["before"].shape, text)
-        overall = [[side.whole[line.scores[0].value][0] for side in sides] for line in lines]
-        scores = LevelScores.of(sample.rows, segments, columns)
-        return Explained(scores, shown, factor * np.array(overall))
+        overall = [[own.whole[score.value][0] for own in sides] for score in formulas]
+        table = LevelTable(level.rows.labelled(segments), columns)
+        return Explained(table, names, factor * np.array(overall))
 
-    def _margins(self, sample: Sample, side: Term) -> Array:
-        """Half the width of each segment's interval. A cluster in both periods is paired."""
-        plan = self.plan
-        assert plan.options.ci is not None
-        models = [replace(m, scored=m.scored & (side == i)) for m in sample.models for i in (0, 1)]
-        rules = plan.options.rules._replace(missing="omit")
-        scores = [bind_line(model, plan.options.metrics, rules).scores[0] for model in models]
-        [level] = measure_with_clusters(plan, sample, [score.value for score in scores])
-        earlier = np.arange(len(scores)) // 2 * 2
-        reference = np.broadcast_to(earlier[:, None], (len(scores), level.cells.size))
-        errors = standard_errors(plan, Spread(plan, sample, level), scores, reference, False)
-        return errors.margin((1 - plan.options.ci) / 2)[1::2]
+    def _margins(self, level: Level, side: Term) -> Array:
+        """Returns half the width of each interval. A cluster that is in both periods is paired."""
+        assert self.ci is not None
+        assert self.plan.independence is not None
+        clusters = self.plan.independence.clusters
+        models = [model.only(side == i) for model in level.observations.models for i in (0, 1)]
+        [both] = Observations(level.rows, models).score((self.metric,), [level.keys[:-1]], clusters)
+        earlier = np.arange(len(models)) // 2 * 2
+        reference = np.broadcast_to(earlier[:, None], (len(models), both.stats.size))
+        scores = both.formulas(self.metric)
+        errors = standard_errors(self.plan, Influence(both, clusters), scores, reference, False)
+        return errors.margin((1 - self.ci) / 2)[1::2]
 
 
-def _side(cells: Cells, by_segment: Membership, is_own: Array) -> _Side:
+def _side(stats: GroupStats, by_segment: Membership, is_own: Array) -> _Side:
     """The statistics are all counts and sums."""
     own = Membership(by_segment.group[is_own], by_segment.size)
-    sums = {term: own.add(values[is_own]) for term, values in cells.statistics.items()}
+    sums = {term: own.add(values[is_own]) for term, values in stats.statistics.items()}
     totals = {term: values.sum(keepdims=True) for term, values in sums.items()}
-    return _Side(Cells(cells.host, {}, own.size, sums), Cells(cells.host, {}, 1, totals))
+    return _Side(
+        GroupStats(stats.backend, {}, own.size, sums), GroupStats(stats.backend, {}, 1, totals)
+    )
 
 
 def _effects(score: Score, before: _Side, after: _Side) -> list[Array]:

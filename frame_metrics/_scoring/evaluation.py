@@ -1,90 +1,85 @@
-"""The plain table of scores, which `regr_eval`, `quantile_eval` and the charts share."""
+"""This module makes the plain table of scores, for `regr_eval`, `quantile_eval` and the charts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, get_args
 
 import numpy as np
 
-from frame_metrics._formulas.binding import Line
+from frame_metrics._checks import check_choice
+from frame_metrics._formulas.binding import BoundMetrics
+from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.terms import Term
-from frame_metrics._scoring.influence import Spread
+from frame_metrics._groups.keys import Keys
 from frame_metrics._scoring.intervals import has_interval, intervals, needed_for_intervals
+from frame_metrics._scoring.observations import Level
 from frame_metrics._scoring.plan import Plan
-from frame_metrics._scoring.run import Level, Sample, measure_levels, open_rows, samples
-from frame_metrics._scoring.scores import Heading, LevelScores, by_model, counts_of
-from frame_metrics._typing import Array
+from frame_metrics._scoring.result import LevelTable, Schema
+from frame_metrics._scoring.run import Run, start
+from frame_metrics._typing import Layout
 
 _ENDS = ("_low", "_high")
 
 
-def heading_of(plan: Plan) -> Heading:
-    options = plan.options
+def score_table(plan: Plan, layout: Layout) -> Any:
+    """Returns the frame of the plan's metrics at the plan's levels."""
+    check_choice("layout", layout, get_args(Layout))
+    return schema_of(plan, layout).deliver(lambda: evaluate(start(plan), plan.metrics, plan.levels))
+
+
+def schema_of(plan: Plan, layout: Layout = "wide") -> Schema:
     columns: list[tuple[str, type]] = [(name, int) for name in plan.counts]
 
     def add(stem: str, with_interval: bool) -> None:
-        columns.append((stem, float))
-        if with_interval:
-            columns.extend((stem + end, float) for end in _ENDS)
-        if plan.units is not None:
+        columns.extend((stem + end, float) for end in ("", *(_ENDS if with_interval else ())))
+        if plan.grain.units is not None:
             columns.append((f"{stem}_units", int))
 
-    if options.layout == "wide":
-        for metric in options.metrics:
-            add(metric.name, options.ci is not None and has_interval(plan, metric))
-        return Heading(plan, columns)
+    if layout == "wide":
+        for metric in plan.metrics:
+            add(metric.name, plan.ci is not None and has_interval(plan, metric))
+        return Schema.of(plan, columns)
     columns.append(("metric", str))
-    add("value", options.ci is not None)
+    add("value", plan.ci is not None)
     suffixes = ("", *_ENDS, "_units")
-    stacked = {m.name: {f"value{end}": m.name + end for end in suffixes} for m in options.metrics}
-    return Heading(plan, columns, stacked)
+    stacked = {m.name: {f"value{end}": m.name + end for end in suffixes} for m in plan.metrics}
+    return replace(Schema.of(plan, columns), stacked=stacked)
 
 
-@np.errstate(all="ignore")
-def evaluate(plan: Plan) -> list[LevelScores]:
-    scored = []
-    for sample in samples(plan, Sample(open_rows(plan), plan.models, plan.levels)):
-        lines = sample.lines(plan)
-        for level in measure_levels(plan, sample, lines, needed_for_scores(plan, lines)):
-            columns = score_columns(plan, sample, level, lines)
-            scored.append(LevelScores.of(sample.rows, level.cells, columns))
-    return scored
+def evaluate(
+    run: Run[Any], metrics: tuple[Metric, ...], levels: Sequence[Keys], **options: Any
+) -> list[LevelTable]:
+    """Returns each level's counts, scores and any intervals. `options` go to `Run.score`."""
+    plan, needs = run.plan, partial(needed_for_table, run.plan, metrics)
+    independence = None if plan.ci is None else plan.independence
+    scored = run.score(metrics, levels, independence=independence, needs=needs, **options)
+    return [table_of(plan, level, metrics) for level in scored]
 
 
-def needed_for_scores(plan: Plan, lines: Sequence[Line]) -> list[Term]:
-    """Beyond the lines' own formulas."""
+def needed_for_table(
+    plan: Plan, metrics: Sequence[Metric], bound: Sequence[BoundMetrics]
+) -> list[Term]:
+    """Returns the extra statistics that intervals and counts of units need."""
     needed = []
-    if plan.units is not None:
-        needed += [score.size for line in lines for score in line.scores]
-    if plan.options.ci is not None:
-        needed += needed_for_intervals(plan, lines)
+    if plan.grain.units is not None:
+        needed += [own.scores[metric].size for own in bound for metric in metrics]
+    if plan.ci is not None:
+        needed += needed_for_intervals(plan, metrics, bound)
     return needed
 
 
-def score_columns(
-    plan: Plan, sample: Sample, level: Level, lines: Sequence[Line]
-) -> dict[str, Array]:
-    cells = level.cells
-    columns = counts_of(cells, lines, plan.counts)
-    for i, metric in enumerate(plan.options.metrics):
-        scores = [line.scores[i] for line in lines]
-        factor = metric._factor(plan.options.percent)
-        columns[metric.name] = by_model([cells[factor * score.value] for score in scores])
-        if plan.units is not None:
-            columns[f"{metric.name}_units"] = by_model([cells[score.size] for score in scores])
-    if plan.options.ci is not None:
-        columns |= _intervals(plan, Spread(plan, sample, level), lines)
-    return columns
-
-
-def _intervals(plan: Plan, spread: Spread, lines: Sequence[Line]) -> dict[str, Array]:
-    metrics = plan.options.metrics
-    chosen = [i for i, metric in enumerate(metrics) if has_interval(plan, metric)]
-    found = intervals(
-        plan, spread, [(metrics[i], line.scores[i]) for i in chosen for line in lines]
-    )
-    ends = np.full((len(metrics), len(lines), 2, spread.cells.size), np.nan)
-    ends[chosen] = np.reshape(found, ends[chosen].shape)
-    return {
-        metric.name + end: metric._factor(plan.options.percent) * own[:, side]
-        for metric, own in zip(metrics, ends, strict=True)
-        for side, end in enumerate(_ENDS)
-    }
+@np.errstate(all="ignore")
+def table_of(plan: Plan, level: Level, metrics: Sequence[Metric]) -> LevelTable:
+    """Reads a scored level's columns, as `regr_eval` names them."""
+    columns = {name: level.counts(name) for name in plan.counts if name in level.bound[0].counts}
+    ends = {} if plan.ci is None else intervals(plan, level, metrics)
+    for metric in metrics:
+        scores, factor = level.scores(metric), metric._factor(plan.percent)
+        columns[metric.name] = scores if factor == 1 else factor * scores
+        if plan.grain.units is not None:
+            columns[f"{metric.name}_units"] = level.sizes(metric)
+        if plan.ci is not None:
+            for end, values in zip(_ENDS, ends.get(metric, [scores * np.nan] * 2), strict=True):
+                columns[metric.name + end] = factor * values
+    return LevelTable(level.rows.labelled(level.stats), columns)

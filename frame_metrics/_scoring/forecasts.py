@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
+from frame_metrics._backends.frame import Frame
 from frame_metrics._checks import check_distinct, check_number, is_array, is_label
 from frame_metrics._formulas.families import label
 from frame_metrics._groups.keys import as_list
-from frame_metrics._hosts.frame import Frame
 from frame_metrics._typing import ModelSpec, ValueSpec
 
 MOST_MODELS = 2_000

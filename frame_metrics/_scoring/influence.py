@@ -7,7 +7,6 @@ A score is a function of sums. Its gradient turns each row, or cluster, into one
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache, reduce
 from itertools import combinations_with_replacement
 from operator import mul
@@ -20,8 +19,9 @@ from frame_metrics._formulas.binding import Score
 from frame_metrics._formulas.gradient import denominator, gradient, magnitude, row_share
 from frame_metrics._formulas.statistics import Centre, Count, Moment, Statistic, Sum
 from frame_metrics._formulas.terms import TRUE, ZERO, Term, add_up, all_of, number, where
-from frame_metrics._scoring.plan import Plan
-from frame_metrics._scoring.run import Level, Sample, measure_with_clusters, measure_within
+from frame_metrics._groups.group_stats import GroupStats
+from frame_metrics._groups.keys import Keys
+from frame_metrics._scoring.observations import Level, measure_levels
 from frame_metrics._typing import Array
 
 FEWEST_UNITS = 5
@@ -41,25 +41,25 @@ class Leverage(NamedTuple):
     freedom: Array
 
 
-class Spread:
+class Influence:
     """Reads the influence of one level's rows or clusters, with more passes where it must."""
 
-    def __init__(self, plan: Plan, sample: Sample, level: Level) -> None:
-        self._plan, self._sample = plan, replace(sample, levels=[level.keys])
-        self.cells, self._clusters = level.cells, level.clusters
-        if level.clusters is not None:
-            self._membership = level.clusters.parents(level.keys)[1]
+    def __init__(self, level: Level, clusters: Keys) -> None:
+        self._level, self.clusters, self.stats = level, clusters, level.stats
+        self._by_cluster = level.by_cluster[clusters] if clusters else None
+        if self._by_cluster is not None:
+            self._membership = self._by_cluster.parents(level.keys)[1]
         self._centres: dict[Centre, Term] = {}
         self._leverages: dict[tuple[Term, Term], Leverage] = {}
 
     def lookup(self, values: Array) -> Term:
         """The term that gives each row its group's value."""
-        return self._sample.rows.lookup(self.cells, values)
+        return self._level.rows.lookup(self.stats, values)
 
     def on_rows(self, term: Term) -> Term:
         """Each row's influence on its group's value of the term."""
         return add_up(
-            self.lookup(self.cells[slope]) * row_share(self._as_sum(statistic))
+            self.lookup(self.stats[slope]) * row_share(self._as_sum(statistic))
             for statistic, slope in gradient(term).items()
         )
 
@@ -68,37 +68,35 @@ class Spread:
             return statistic
         for centre in statistic.centres:
             if centre not in self._centres:
-                self._centres[centre] = self.lookup(self.cells[centre])
+                self._centres[centre] = self.lookup(self.stats[centre])
         return statistic.as_sum(self._centres.__getitem__)
 
     def as_one_sum(self, term: Term) -> Term:
         """A sum on which each row has the influence that it has on the term."""
         return stat.sum_of(self.on_rows(term), TRUE)
 
-    def require(self, formulas: Iterable[Term]) -> None:
-        """Measure the statistics that are not there yet, in one pass."""
-        absent = [s for s in stat.statistics_in(formulas) if s not in self.cells.statistics]
-        if absent:
-            [level] = measure_with_clusters(self._plan, self._sample, absent)
-            self.cells.absorb(level.cells)
-            if self._clusters is not None and level.clusters is not None:
-                self._clusters.absorb(level.clusters)
-
-    def require_by_group(self, formulas: Sequence[Term]) -> None:
-        """The same for statistics that no cluster needs."""
-        if absent := [s for s in stat.statistics_in(formulas) if s not in self.cells.statistics]:
-            self.cells.absorb(measure_within(self._sample, [()], absent)[0][0])
+    def require(self, formulas: Iterable[Term], by_cluster: bool = True) -> None:
+        """Measures the statistics that are not there yet, in one pass."""
+        tables: dict[Keys, GroupStats] = {(): self.stats}
+        if by_cluster and self._by_cluster is not None:
+            tables[self.clusters] = self._by_cluster
+        if absent := [s for s in stat.statistics_in(formulas) if s not in self.stats.statistics]:
+            [found] = measure_levels(self._level.rows, [self._level.keys], list(tables), absent)
+            for table, more in zip(tables.values(), found, strict=True):
+                table.absorb(more)
 
     def _power_sum(self, term: Term, power: int) -> tuple[Array, Array]:
         """The sum of influence ** power in each group, and the rounding error in it."""
-        cells, clusters = self.cells, self._clusters
-        if clusters is None:
-            parts = [cells[factor * statistic] for factor, statistic in _expansion(term, power)]
-            zeros = np.zeros(cells.size)
+        stats, by_cluster = self.stats, self._by_cluster
+        if by_cluster is None:
+            parts = [stats[factor * statistic] for factor, statistic in _expansion(term, power)]
+            zeros = np.zeros(stats.size)
             return sum(parts, zeros), _NOISE * sum(map(np.abs, parts), zeros)
         of_group = self._membership
-        parts = [of_group.for_each_part(cells[k]) * clusters[s] for s, k in gradient(term).items()]
-        zeros = np.zeros(clusters.size)
+        parts = [
+            of_group.for_each_part(stats[k]) * by_cluster[s] for s, k in gradient(term).items()
+        ]
+        zeros = np.zeros(by_cluster.size)
         influence, noise = sum(parts, zeros), _NOISE * sum(map(np.abs, parts), zeros)
         return of_group.add(_power(influence, power)), of_group.add(_power(noise, power))
 
@@ -122,19 +120,19 @@ class Spread:
         return [s for s in map(self._as_sum, statistics) if isinstance(s, Sum)]
 
     def needed_for_support(self, score: Score) -> list[Term]:
-        return [t for addend in self._addends(score) for t in _concentration(self._plan, addend)]
+        return [t for addend in self._addends(score) for t in _concentration(self.clusters, addend)]
 
     def effective_units(self, score: Score) -> Array:
         """How many equal rows or clusters would share the score's sums as evenly as these (Kish).
 
         NaN where every addend is 0.
         """
-        fewest = np.full(self.cells.size, np.nan)
+        fewest = np.full(self.stats.size, np.nan)
         for addend in self._addends(score):
-            if self._clusters is None:
-                sizes, squares = (self.cells[s] for s in _concentration(self._plan, addend))
+            if self._by_cluster is None:
+                sizes, squares = (self.stats[s] for s in _concentration(self.clusters, addend))
             else:
-                by_cluster = abs(self._clusters[addend])
+                by_cluster = abs(self._by_cluster[addend])
                 sizes, squares = map(self._membership.add, (by_cluster, by_cluster**2))
             fewest = np.fmin(fewest, sizes**2 / squares)
         return fewest
@@ -147,10 +145,10 @@ class Spread:
     def leverage(self, score: Score) -> Leverage:
         base = denominator(score)
         if (base, score.size) not in self._leverages:
-            if self._clusters is None:
-                units = self.cells[score.size]
+            if self._by_cluster is None:
+                units = self.stats[score.size]
             else:
-                units = self._membership.add(self._clusters[score.size] > 0)
+                units = self._membership.add(self._by_cluster[score.size] > 0)
             units = np.where(units >= FEWEST_UNITS, units, np.nan)
             total, squares, cubes = (self._power_sum(base, power)[0] for power in (1, 2, 3))
             squares, cubes = squares / total**2, cubes / total**3
@@ -161,24 +159,27 @@ class Spread:
         return self._leverages[base, score.size]
 
 
-def needed_for(plan: Plan, term: Term, highest: int) -> list[Term]:
+def needed_for(clusters: Keys, term: Term, highest: int) -> list[Term]:
     """The statistics behind the term's sums of powers. A cluster's own statistics are enough."""
-    powers = range(2, highest + 1) if not plan.cluster else ()
+    powers = range(2, highest + 1) if not clusters else ()
     return [term, *(statistic for power in powers for _, statistic in _expansion(term, power))]
 
 
-def needed_for_leverage(plan: Plan, score: Score) -> list[Term]:
-    return [score.size, *needed_for(plan, denominator(score), 3)]
+def needed_for_leverage(clusters: Keys, score: Score) -> list[Term]:
+    return [score.size, *needed_for(clusters, denominator(score), 3)]
 
 
-def needed_with_score(plan: Plan, score: Score) -> list[Term]:
+def needed_with_score(clusters: Keys, score: Score) -> list[Term]:
     """What any interval or test of the score needs, and can be measured in the same pass."""
     sums = (s for s in gradient(score.value) if isinstance(s, Sum))
-    return [*needed_for_leverage(plan, score), *(t for s in sums for t in _concentration(plan, s))]
+    return [
+        *needed_for_leverage(clusters, score),
+        *(t for s in sums for t in _concentration(clusters, s)),
+    ]
 
 
-def _concentration(plan: Plan, addend: Sum) -> list[Term]:
-    if plan.cluster:
+def _concentration(clusters: Keys, addend: Sum) -> list[Term]:
+    if clusters:
         return [addend]
     return [stat.sum_of(magnitude(addend.values), addend.scope), _product([addend, addend])]
 

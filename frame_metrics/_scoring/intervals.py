@@ -10,18 +10,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from frame_metrics._formulas import statistics as stat
-from frame_metrics._formulas.binding import Line, Score
+from frame_metrics._formulas.binding import BoundMetrics, Score
 from frame_metrics._formulas.gradient import is_of_sums, under_root, without_root
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import Quantile
 from frame_metrics._formulas.terms import ONE, Term, number, substitute
 from frame_metrics._scoring.influence import (
-    Spread,
+    Influence,
     needed_for,
     needed_for_leverage,
     needed_with_score,
 )
+from frame_metrics._scoring.observations import Level
 from frame_metrics._scoring.plan import Plan
 from frame_metrics._typing import Array
 
@@ -34,7 +35,7 @@ _FEWEST_BEHIND_VARIANCE = 4
 def has_interval(plan: Plan, metric: Metric) -> bool:
     if metric.direction == "none":  # It describes the data, and estimates no error.
         return False
-    if plan.units is not None:
+    if plan.grain.units is not None:
         return True
     if metric._uses(Op.PERCENTILE):
         return metric._term.op is Op.PERCENTILE and 0 < metric._term.value < 1
@@ -42,46 +43,65 @@ def has_interval(plan: Plan, metric: Metric) -> bool:
     return not metric._uses(Op.LARGEST) and not (plan.is_rolling and metric._uses(Op.COVARIANCE))
 
 
-def needed_for_intervals(plan: Plan, lines: Sequence[Line]) -> list[Term]:
-    """What can be measured in the same pass as the scores."""
-    needed = []
-    for line in lines:
-        for metric, score in zip(plan.options.metrics, line.scores, strict=True):
-            if has_interval(plan, metric):
-                needed += needed_with_score(plan, score)
-                if is_of_sums(score.value):
-                    needed += needed_for(plan, without_root(score), 4)
+def needed_for_intervals(
+    plan: Plan, metrics: Sequence[Metric], bound: Sequence[BoundMetrics]
+) -> list[Term]:
+    """Returns the statistics for intervals that can be measured in the same pass as the scores."""
+    assert plan.independence is not None
+    clusters, needed = plan.independence.clusters, []
+    for score in (own.scores[m] for own in bound for m in metrics if has_interval(plan, m)):
+        needed += needed_with_score(clusters, score)
+        if is_of_sums(score.value):
+            needed += needed_for(clusters, without_root(score), 4)
     return needed
 
 
-def intervals(plan: Plan, spread: Spread, scores: Sequence[tuple[Metric, Score]]) -> list[Ends]:
-    """For scores that each have one. Those that take further passes share them."""
-    confidence = plan.options.ci
-    assert confidence is not None
+def intervals(plan: Plan, level: Level, metrics: Sequence[Metric]) -> dict[Metric, Array]:
+    """Returns the low and the high ends, by model and group, of each metric that has them."""
+    assert plan.independence is not None
+    assert plan.ci is not None
+    chosen = [metric for metric in metrics if has_interval(plan, metric)]
+    scores = [(metric, score) for metric in chosen for score in level.formulas(metric)]
+    found = _intervals(Influence(level, plan.independence.clusters), scores, plan.ci)
+    ends: Array = np.reshape(found, (len(chosen), len(level.bound), 2, level.stats.size))
+    return dict(zip(chosen, ends.swapaxes(1, 2), strict=True))
+
+
+def _intervals(
+    influence: Influence, scores: Sequence[tuple[Metric, Score]], confidence: float
+) -> list[Ends]:
+    """Returns each score's interval. Those that take further passes share them."""
     ranked = [score for metric, score in scores if _quantile_in(score) is not None]
-    found = dict(zip((s.value for s in ranked), _of_quantiles(plan, spread, ranked), strict=True))
+    found = dict(
+        zip((s.value for s in ranked), _of_quantiles(influence, ranked, confidence), strict=True)
+    )
     terms = {
-        score.value: term if is_of_sums(term := without_root(score)) else spread.as_one_sum(term)
+        score.value: term if is_of_sums(term := without_root(score)) else influence.as_one_sum(term)
         for _, score in scores
         if score.value not in found
     }
-    needed = [needed for term in terms.values() for needed in needed_for(plan, term, 4)]
-    needed += [t for _, s in scores if s.value in terms for t in spread.needed_for_support(s)]
-    spread.require(needed)
+    needed = [
+        needed for term in terms.values() for needed in needed_for(influence.clusters, term, 4)
+    ]
+    needed += [t for _, s in scores if s.value in terms for t in influence.needed_for_support(s)]
+    influence.require(needed)
     return [
         found.get(score.value)
-        or _of_influence(spread, metric, score, terms[score.value], confidence)
+        or _of_influence(influence, metric, score, terms[score.value], confidence)
         for metric, score in scores
     ]
 
 
 def _of_influence(
-    spread: Spread, metric: Metric, score: Score, term: Term, confidence: float
+    influence: Influence, metric: Metric, score: Score, term: Term, confidence: float
 ) -> Ends:
     from scipy.special import stdtrit
 
-    value, (units, factor, freedom) = spread.cells[without_root(score)], spread.leverage(score)
-    second, third, fourth = spread.central_sums(term, units, 4)
+    value, (units, factor, freedom) = (
+        influence.stats[without_root(score)],
+        influence.leverage(score),
+    )
+    second, third, fourth = influence.central_sums(term, units, 4)
     error = np.sqrt(second * factor)
     skew = np.nan_to_num(third / second**1.5).clip(-1, 1)
     concentration = np.nan_to_num(fourth / second**2)
@@ -89,12 +109,12 @@ def _of_influence(
     freedom = np.minimum(freedom, 2 / excess)
     if math.isfinite(metric.range[0]) != math.isfinite(metric.range[1]):
         # A loss is as uncertain as the number of units that it mostly comes from.
-        freedom = np.fmin(freedom, spread.effective_units(score) - 2)
+        freedom = np.fmin(freedom, influence.effective_units(score) - 2)
     critical = stdtrit(freedom, (1 + confidence) / 2)
     reaches = [_reach(side, critical, skew, skew) for side in (-1, 1)]
     is_root = under_root(score.value) is not None
     low, high = (max(metric.range[0], 0) ** 2, metric.range[1] ** 2) if is_root else metric.range
-    is_given = spread.is_supported(score)
+    is_given = influence.is_supported(score)
 
     if math.isfinite(high - low):
         if is_of_sums(score.value):
@@ -111,7 +131,7 @@ def _of_influence(
     elif math.isfinite(high):
         if not is_of_sums(score.value):
             # One outlier can fill both sums of R², and so hide its own influence on their ratio.
-            least = np.sqrt((1 / spread.effective_units(score) - 1 / units).clip(0))
+            least = np.sqrt((1 / influence.effective_units(score) - 1 / units).clip(0))
             error = np.maximum(error, (high - value) * np.nan_to_num(least))
         nearest, furthest = _on_log_scale(high - value, error, critical, -skew)
         ends = high - furthest, high - nearest
@@ -135,7 +155,7 @@ def _reach(side: int, critical: Array, bend: Array, skew: Array) -> Array:
     """How many standard errors an end lies from the score, by Hall's transformation."""
     shifted = -side * critical - skew / 6
     root = np.cbrt(1 + bend * shifted)
-    # Past a point the cubic flattens out, and would stretch one side without reason.
+    # SortedHistory a point the cubic flattens out, and would stretch one side without reason.
     return np.asarray((-side * 3 * shifted / (root * root + root + 1)).clip(0, 2 * critical))
 
 
@@ -155,14 +175,13 @@ def _quantile_in(score: Score) -> Quantile | None:
     return next((s for s in stat.statistics_in([score.value]) if isinstance(s, Quantile)), None)
 
 
-def _of_quantiles(plan: Plan, spread: Spread, scores: Sequence[Score]) -> list[Ends]:
+def _of_quantiles(influence: Influence, scores: Sequence[Score], confidence: float) -> list[Ends]:
     """The values at the ranks that hold the quantile in a binomial sample of the effective size."""
     from scipy.special import bdtrik
 
-    assert plan.options.ci is not None
-    tail = (1 - plan.options.ci) / 2
+    tail = (1 - confidence) / 2
     formulas, are_possible = [], []
-    for score, size in zip(scores, _effective_sizes(plan, spread, scores), strict=True):
+    for score, size in zip(scores, _effective_sizes(influence, scores, confidence), strict=True):
         quantile = _quantile_in(score)
         assert quantile is not None
         sizes, of_group = np.unique(size, return_inverse=True)
@@ -174,50 +193,61 @@ def _of_quantiles(plan: Plan, spread: Spread, scores: Sequence[Score]) -> list[E
         shares = quantile.share.value, 1 - quantile.share.value
         are_possible.append(np.maximum(*(share**size for share in shares)) <= tail)
         for share in ((below + 0.5) / size, 1 - (above + 0.5) / size):
-            at = spread.lookup(np.nan_to_num(share).clip(0, 1))
+            at = influence.lookup(np.nan_to_num(share).clip(0, 1))
             end = stat.quantile(quantile.values, at, quantile.weight, quantile.scope)
             formulas.append(substitute(score.value, {quantile: end}))
-    spread.require_by_group(formulas)
+    influence.require(formulas, by_cluster=False)
     return [
-        (np.where(can, spread.cells[low], np.nan), np.where(can, spread.cells[high], np.nan))
+        (np.where(can, influence.stats[low], np.nan), np.where(can, influence.stats[high], np.nan))
         for can, low, high in zip(are_possible, formulas[::2], formulas[1::2], strict=True)
     ]
 
 
-def _effective_sizes(plan: Plan, spread: Spread, scores: Sequence[Score]) -> list[Array]:
+def _effective_sizes(
+    influence: Influence, scores: Sequence[Score], confidence: float
+) -> list[Array]:
     """How many independent rows would fix the share below each quantile as well as these do."""
     from scipy.special import ndtri, stdtrit
 
-    assert plan.options.ci is not None
     shares: list[list[Score]] = []
     for score in scores:
         quantile = _quantile_in(score)
         assert quantile is not None
-        weight, scope, at = quantile.weight, quantile.scope, spread.lookup(spread.cells[quantile])
+        weight, scope, at = (
+            quantile.weight,
+            quantile.scope,
+            influence.lookup(influence.stats[quantile]),
+        )
         # Where many rows equal the quantile, one of the two says little.
         flags = (
             [quantile.values < at, quantile.values <= at]
-            if plan.cluster or weight is not ONE
+            if influence.clusters or weight is not ONE
             else []
         )
         means = (
             stat.sum_of(weight * number(f), scope) / stat.weight_of(weight, scope) for f in flags
         )
         shares.append([Score(mean, score.size) for mean in means])
-    spread.require(
+    influence.require(
         needed
         for share in (share for own in shares for share in own)
-        for needed in (*needed_for(plan, share.value, 2), *needed_for_leverage(plan, share))
+        for needed in (
+            *needed_for(influence.clusters, share.value, 2),
+            *needed_for_leverage(influence.clusters, share),
+        )
     )
     sizes = []
     for score, own in zip(scores, shares, strict=True):
-        size = spread.cells[score.size]
+        size = influence.stats[score.size]
         for share in own:
-            units, factor, freedom = spread.leverage(share)
-            [second], mean = spread.central_sums(share.value, units, 2), spread.cells[share.value]
-            upper = (1 + plan.options.ci) / 2
+            units, factor, freedom = influence.leverage(share)
+            [second], mean = (
+                influence.central_sums(share.value, units, 2),
+                influence.stats[share.value],
+            )
+            upper = (1 + confidence) / 2
             widening = (stdtrit(freedom, upper) / ndtri(upper)) ** 2
-            effective = np.fmin(mean * (1 - mean) / (second * factor), spread.cells[score.size])
+            effective = np.fmin(mean * (1 - mean) / (second * factor), influence.stats[score.size])
             size = np.minimum(size, np.floor(effective / widening))
         sizes.append(size)
     return sizes

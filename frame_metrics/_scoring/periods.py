@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from frame_metrics._backends.literals import as_text, find_span
 from frame_metrics._groups.calendars import sort_in_time
-from frame_metrics._groups.columns import Host
-from frame_metrics._hosts.literals import as_text, find_span
+from frame_metrics._groups.columns import Backend
 from frame_metrics._typing import Array, Column
 
 
@@ -16,7 +16,7 @@ from frame_metrics._typing import Array, Column
 class PeriodChoice:
     """A period choice finds `before` and `after` among the distinct values of the period key."""
 
-    host: Host
+    backend: Backend
     name: Hashable
     labels: Column
     scored_rows: Array
@@ -46,7 +46,7 @@ class PeriodChoice:
 
     def describe(self, periods: Array) -> str:
         first, last = (
-            as_text(self.host, self.labels[i : i + 1]) for i in periods[[0, -1]].tolist()
+            as_text(self.backend, self.labels[i : i + 1]) for i in periods[[0, -1]].tolist()
         )
         return first if len(periods) == 1 else f"{first} to {last}"
 
@@ -56,9 +56,9 @@ class PeriodChoice:
 
     def _in_order(self) -> Array:
         """Returns the positions of the periods that are not null, earliest first."""
-        typed = self.host.typed(self.labels)
+        typed = self.backend.typed(self.labels)
         known = np.flatnonzero(typed.is_known)
-        if typed.kind != "text" or self.are_bins or self.host.is_ordered_category(self.labels):
+        if typed.kind != "text" or self.are_bins or self.backend.is_ordered_category(self.labels):
             return known
         if not sort_in_time(typed.values.tolist()):
             raise ValueError(
@@ -69,10 +69,10 @@ class PeriodChoice:
         return np.asarray(known[typed.values.argsort()])
 
     def _find(self, argument: str, value: Any) -> Array:
-        found = np.flatnonzero(find_span(argument, self.name, self.host, self.labels, value))
+        found = np.flatnonzero(find_span(argument, self.name, self.backend, self.labels, value))
         if not len(found):
             last = np.flatnonzero(self.scored_rows > 0)[-5:].tolist()
-            shown = ", ".join(as_text(self.host, self.labels[i : i + 1]) for i in last)
+            shown = ", ".join(as_text(self.backend, self.labels[i : i + 1]) for i in last)
             raise ValueError(
                 f"{argument}: {self.name!r} has no period {value!r}. Pass one that it has; the "
                 f"latest are {shown or 'none'}."

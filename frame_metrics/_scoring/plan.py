@@ -1,22 +1,23 @@
 """A call's options and models, resolved against a frame's schema. No row is read for it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from frame_metrics._backends.frame import Frame
 from frame_metrics._checks import is_label
-from frame_metrics._formulas.binding import Model, read_models
+from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.models import Model, RowRules, build_models
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import ONE, Term
-from frame_metrics._groups.bins import Bins
-from frame_metrics._groups.keys import Keys, as_list, union
-from frame_metrics._history.scales import Link, link
-from frame_metrics._hosts.frame import Frame
+from frame_metrics._groups.keys import FieldKeys, Keys, as_list, union, windows_in
+from frame_metrics._history.joining import HistoryJoin, join_history
+from frame_metrics._scoring.data_checks import DataCheck, data_checks
 from frame_metrics._scoring.forecasts import Forecasts
 from frame_metrics._scoring.options import Options
-from frame_metrics._scoring.refusals import Refusal, refusals
-from frame_metrics._typing import KeySpec, ValueSpec
+from frame_metrics._typing import KeySpec
 
 SAY_WHAT_IS_INDEPENDENT = (
     "Pass cluster= with the keys whose rows move together, such as the series, or cluster=False "
@@ -25,31 +26,60 @@ SAY_WHAT_IS_INDEPENDENT = (
 _RESOLUTIONS = {bits: float(np.finfo(f"f{bits // 8}").eps) for bits in (16, 32, 64)}
 
 
-@dataclass(frozen=True)
+class Grain(NamedTuple):
+    """The grain says what the metrics are taken over: rows, their sums, or units of either.
+
+    None turns a step off. No keys at all make one sum, or one unit, of each group.
+    """
+
+    sum_to: Keys | None = None
+    units: Keys | None = None
+
+
+BY_ROW = Grain()
+
+
+class Independence(NamedTuple):
+    """Independence is what a call says about chance: which of its rows move together."""
+
+    # With no keys, each row, sum or unit stands alone.
+    clusters: Keys = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A plan is a call's options, checked against the frame's schema. It is built once."""
+
     frame: Frame
-    options: Options
     forecasts: Forecasts
+    metrics: tuple[Metric, ...]
+    rules: RowRules
     models: tuple[Model, ...]
-    # For each model, the counts that must be 0.
-    refusals: tuple[Mapping[str, Refusal], ...]
-    by: Keys
-    # The groupings to score, finest first.
-    levels: tuple[Keys, ...]
-    # Every key of the result.
-    keys: Keys
-    # An empty tuple is a grain too: one sum, or one unit, for each group.
-    sum_to: Keys | None
-    units: Keys | None
-    # None if the call does not say what is independent, and empty if each row, sum or unit is.
-    cluster: Keys | None
-    history: Link | None
+    # For each model, the checks on its data by the name of their count.
+    data_checks: tuple[Mapping[str, DataCheck], ...]
+    # The names of the actual and of any weights and price, by argument.
+    column_names: Mapping[str, Hashable]
+    by: FieldKeys
+    # The groupings that the call asks for, finest first.
+    levels: tuple[FieldKeys, ...]
+    has_totals: bool
+    grain: Grain
+    history: HistoryJoin | None
+    # None if nothing is to be tested, or if the call does not say what is independent.
+    independence: Independence | None
+    ci: float | None
+    percent: bool
+
+    @property
+    def keys(self) -> FieldKeys:
+        """Every key of the result."""
+        return union(self.by, *self.levels)
 
     @property
     def counts(self) -> list[str]:
-        """The names of the columns that count rows."""
+        """The names of the result's columns that count rows."""
         names = ["n", "n_missing", "n_zero"]
-        if self.sum_to is not None:
+        if self.grain.sum_to is not None:
             names.insert(1, "n_rows")
         if self.forecasts.quantiles:
             names.append("n_crossed")
@@ -58,22 +88,32 @@ class Plan:
         return names
 
     @property
-    def actual_name(self) -> Hashable:
-        is_unnamed = isinstance(self.options.actual, np.ndarray)
-        return "actual" if is_unnamed else self.frame.field("actual", self.options.actual).name
+    def row_count(self) -> str:
+        """The name of the count of the frame's own scored rows."""
+        return "n" if self.grain.sum_to is None else "n_rows"
 
     @property
     def is_rolling(self) -> bool:
-        return any(key.along is not None for key in self.keys)
+        return bool(windows_in(self.keys))
 
 
 def make_plan(
-    frame: Frame, options: Options, forecasts: Forecasts, tests: bool = False, within: Keys = ()
+    frame: Frame,
+    options: Options,
+    forecasts: Forecasts,
+    metrics: tuple[Metric, ...],
+    *,
+    tests: bool = False,
+    within: Keys = (),
 ) -> Plan:
-    """With `tests`, the call tests its findings whenever it is told what is independent.
+    """Resolves the options against the frame, and reads no row.
 
-    Every level is split further by the keys in `within`, which the result does not show.
+    With `tests`, the call tests its findings whenever it is told what is independent. `within` has
+    keys that the call will add to every level, such as the period of `explain_change`.
     """
+    for metric in metrics:
+        if metric.needs_history:
+            options.check_history_serves(metric)
     if forecasts.quantiles and options.sum_to is not None:
         raise ValueError(
             "sum_to: a sum of quantiles is not a quantile of the sum. Forecast at that grain."
@@ -82,18 +122,18 @@ def make_plan(
     predicted = tuple(
         tuple(frame.number(forecasts.argument, spec) for spec in own) for own in forecasts.columns
     )
-    weight = _factor(frame, "weights", options.weights)
-    price = _factor(frame, "price", options.price)
+    given = {"weights": options.weights, "price": options.price}
+    factors = {name: frame.number(name, spec) for name, spec in given.items() if spec is not None}
+    # Under sum_to it is the sums that may be close to zero.
+    rules = options.rules if options.sum_to is None else replace(options.rules, zero_tol=0)
     resolutions = tuple(_resolution(frame, (actual, *own)) for own in predicted)
-    models = read_models(actual, predicted, weight, price, options.missing, resolutions)
+    weight, price = (factors.get(name, ONE) for name in given)
 
-    def name(term: Term) -> Hashable:
-        return None if term is ONE else frame.field_of(term).name
+    def name_of(term: Term) -> Hashable:
+        return frame.field_of(term).name
 
-    refused = tuple(
-        refusals(options, name(actual), list(map(name, own)), name(weight), name(price))
-        for own in predicted
-    )
+    factor_names = {argument: name_of(term) for argument, term in factors.items()}
+    actual_name = "actual" if isinstance(options.actual, np.ndarray) else name_of(actual)
     by = frame.keys("by", options.by)
     levels = _levels(frame, by, options)
     sum_to = _keys(frame, "sum_to", options.sum_to)
@@ -102,26 +142,39 @@ def make_plan(
     in_every_sum = None
     if sum_to is not None:
         sum_to = _with_bins_of(sum_to, union(units or (), clusters or ()))
-        in_every_sum = union(
-            sum_to, within, tuple(k for k in by if all(k in keys for keys in levels))
-        )
+        in_all_levels = tuple(key for key in by if all(key in keys for keys in levels))
+        in_every_sum = union(sum_to, within, in_all_levels)
         _check_in_sums("average_over", units or (), in_every_sum)
-    cluster = _cluster(frame, options, clusters, units, in_every_sum, tests)
+    independence = None
+    if tests or options.ci is not None:
+        independence = _independence(frame, options, clusters, in_every_sum)
     history = None
-    if options.history is not None and (terms := options.history_terms):
-        training = options.history._training
-        history = link(training, frame, options.actual, options.price, terms, in_every_sum)
-    keys, levels = union(by, *levels), tuple(union(level, within) for level in levels)
+    terms = tuple(dict.fromkeys(term for metric in metrics for term in metric._history_terms))
+    if options.history is not None and terms:
+        spec = options.history._training
+        history = join_history(spec, frame, options.actual, options.price, terms, in_every_sum)
     plan = Plan(
-        frame, options, forecasts, models, refusals=refused, by=by, levels=levels, keys=keys,
-        sum_to=sum_to, units=units, cluster=cluster, history=history,
-    )  # fmt: skip
+        frame=frame,
+        forecasts=forecasts,
+        metrics=metrics,
+        rules=options.rules,
+        models=build_models(actual, predicted, weight, price, rules, resolutions),
+        data_checks=tuple(
+            data_checks(rules, metrics, [actual_name, *map(name_of, own)], factor_names)
+            for own in predicted
+        ),
+        column_names={"actual": actual_name, **factor_names},
+        by=by,
+        levels=levels,
+        has_totals=options.totals is not False,
+        grain=Grain(sum_to, units),
+        history=history,
+        independence=independence,
+        ci=options.ci,
+        percent=options.percent,
+    )
     _check_metrics_suit(plan)
     return plan
-
-
-def _factor(frame: Frame, argument: str, spec: ValueSpec) -> Term:
-    return ONE if spec is None else frame.number(argument, spec)
 
 
 def _resolution(frame: Frame, columns: Sequence[Term]) -> float:
@@ -129,23 +182,23 @@ def _resolution(frame: Frame, columns: Sequence[Term]) -> float:
     return _RESOLUTIONS[min(bits, 64)]
 
 
-def _keys(frame: Frame, argument: str, spec: KeySpec) -> Keys | None:
+def _keys(frame: Frame, argument: str, spec: KeySpec) -> FieldKeys | None:
     if spec is None:
         return None
     keys = frame.keys(argument, spec)
-    if any(key.along is not None for key in keys):
+    if windows_in(keys):
         raise ValueError(f"{argument}: a row is in many windows, so fm.rolling goes in by alone.")
     return keys
 
 
-def _levels(frame: Frame, by: Keys, options: Options) -> tuple[Keys, ...]:
+def _levels(frame: Frame, by: FieldKeys, options: Options) -> tuple[FieldKeys, ...]:
     if options.totals is False:
         return (by,)
     if options.totals is True:
         return tuple(by[:n] for n in range(len(by), -1, -1))
     named = {key.name: key for key in by}
 
-    def keys_for(spec: KeySpec) -> Keys:
+    def keys_for(spec: KeySpec) -> FieldKeys:
         return (named[spec],) if is_label(spec) and spec in named else frame.keys("totals", spec)
 
     levels = {frozenset(by): by}
@@ -155,27 +208,20 @@ def _levels(frame: Frame, by: Keys, options: Options) -> tuple[Keys, ...]:
     return tuple(sorted(levels.values(), key=len, reverse=True))
 
 
-def _cluster(
-    frame: Frame,
-    options: Options,
-    given: Keys | None,
-    units: Keys | None,
-    in_every_sum: Keys | None,
-    tests: bool,
-) -> Keys | None:
-    if options.ci is None and not tests:
-        return None
+def _independence(
+    frame: Frame, options: Options, given: Keys | None, in_every_sum: Keys | None
+) -> Independence | None:
     if given is not None:
         if in_every_sum is not None:
             _check_in_sums("cluster", given, in_every_sum)
-        return given
-    if units is not None:
-        return ()
+        return Independence(given)
+    if options.average_over is not None:
+        return Independence()
     if options.history is not None and (labels := options.history._training.series):
         series = frame.keys("History series, in the scored frame", labels)
         # A sum of several series is in none of them.
         if in_every_sum is None or set(series) <= set(in_every_sum):
-            return series
+            return Independence(series)
     if options.ci is not None:
         raise ValueError(
             f"ci: an interval depends on what is independent. {SAY_WHAT_IS_INDEPENDENT}"
@@ -183,9 +229,9 @@ def _cluster(
     return None
 
 
-def _with_bins_of(sum_to: Keys, others: Keys) -> Keys:
+def _with_bins_of(sum_to: FieldKeys, others: FieldKeys) -> FieldKeys:
     """A day's sum lies in one week, so bins of a sum's own key split no sum."""
-    whole = {key.field for key in sum_to if not isinstance(key.spec, Bins)}
+    whole = {key.stored for key in sum_to}
     return union(sum_to, tuple(key for key in others if key.field in whole))
 
 
@@ -199,12 +245,12 @@ def _check_in_sums(argument: str, keys: Keys, in_every_sum: Keys) -> None:
 
 
 def _check_metrics_suit(plan: Plan) -> None:
-    windows = [key for key in plan.keys if key.along is not None]
+    windows = windows_in(plan.keys)
     if len(windows) > 1:
         raise ValueError("by takes one fm.rolling. Make a call for each window.")
-    if not windows and plan.units is None:
+    if not windows and plan.grain.units is None:
         return
-    for metric in plan.options.metrics:
+    for metric in plan.metrics:
         if metric._uses(Op.ACROSS_GROUPS):
             overlap = "windows overlap" if windows else "a mean over units is not part of a sum"
             raise ValueError(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from frame_metrics._groups.cells import Membership
+from frame_metrics._groups.group_stats import Membership
 from frame_metrics._typing import Array
 
 # Losses this close differ only in the order that their rows were added.

@@ -6,19 +6,20 @@ findings' rows are taken out, and the rest are searched again.
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from frame_metrics._backends import pandas_columns
 from frame_metrics._calls.segments import rules
 from frame_metrics._calls.segments.search import Evidence, Search, Segment, Settings
 from frame_metrics._calls.segments.splits import Searched, Split, split
 from frame_metrics._engines.passes import measure
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas import statistics as stat
-from frame_metrics._formulas.binding import Line, Model, Score, bind_line, is_mean
+from frame_metrics._formulas.binding import BoundMetrics, Score, is_mean
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.gradient import (
     denominator,
@@ -28,33 +29,25 @@ from frame_metrics._formulas.gradient import (
     row_share,
 )
 from frame_metrics._formulas.metric import TARGETS, Metric
+from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.statistics import Max, Quantile
-from frame_metrics._formulas.terms import ONE, Term, add_up
-from frame_metrics._groups.alignment import GroupIndex
-from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Typed
-from frame_metrics._groups.keys import Key
-from frame_metrics._hosts import pandas_columns
-from frame_metrics._hosts.cutting import cut_keys
-from frame_metrics._hosts.frame import LocalFrame
-from frame_metrics._scoring.plan import Plan
-from frame_metrics._scoring.run import Sample, measure_levels, samples
+from frame_metrics._formulas.terms import ONE, TRUE, Term, add_up
+from frame_metrics._groups.columns import TypedValues
+from frame_metrics._groups.group_stats import GroupStats
+from frame_metrics._groups.keys import Key, Keys
+from frame_metrics._groups.matching import GroupIndex
+from frame_metrics._scoring.observations import Level
+from frame_metrics._scoring.plan import BY_ROW, Plan
+from frame_metrics._scoring.run import Run
 from frame_metrics._typing import Array, Column
 
-# The plan's metrics are the one to search by, and then these.
-CONTEXT = tuple(CATALOGUE[name] for name in ("sum_abs_error", "mean_actual", "wape"))
-_NUMBERS = ("excess", "row_share", "error_share", "mean_actual", "wape")
-TAKEN_NAMES = (
-    "segment",
-    "n",
-    "n_missing",
-    "n_zero",
-    "n_unscaled",
-    *_NUMBERS,
-    "p_value",
-    "rule",
-    "n_left_out",
+# These are scored beside the metric that is searched by.
+CONTEXT = _ERROR, _MEAN_ACTUAL, _WAPE = tuple(
+    CATALOGUE[name] for name in ("sum_abs_error", "mean_actual", "wape")
 )
+_NUMBERS = ("excess", "row_share", "error_share", "mean_actual", "wape")
+_COUNTS = ("n", "n_missing", "n_zero", "n_unscaled")
+TAKEN_NAMES = ("segment", *_COUNTS, *_NUMBERS, "p_value", "rule", "n_left_out")
 _MOST_ROUNDS = 4
 
 
@@ -65,77 +58,78 @@ class _Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hunt:
-    frame: LocalFrame
+class SegmentSearch:
+    """A segment search looks among some columns for the rows where a model is worst."""
+
     plan: Plan
+    metric: Metric
     among: Sequence[Searched]
     bins: int | None
     top: int
     settings: Settings
 
     @property
-    def metric(self) -> Metric:
-        return self.plan.options.metrics[0]
+    def _counts(self) -> list[str]:
+        return list(_COUNTS if self.metric.needs_history else _COUNTS[:-1])
 
     def schema(self) -> dict[Hashable, type]:
         name = self.metric.name
-        schema: dict[Hashable, type] = {"segment": str, **dict.fromkeys(self.plan.counts, int)}
+        schema: dict[Hashable, type] = {"segment": str, **dict.fromkeys(self._counts, int)}
         schema |= dict.fromkeys([name, f"{name}_rest", *_NUMBERS], float)
         if self.settings.is_tested:
             return schema | {"p_value": float, "rule": str, "n_left_out": int}
         return schema | {"rule": str}
 
     def columns(self, records: Sequence[dict[str, Any]]) -> dict[Hashable, Column]:
-        host, columns = self.frame.host, {}
+        backend, columns = self.plan.frame.backend, {}
         for name, kind in self.schema().items():
             values = [record[str(name)] for record in records]
             if kind is str:
-                columns[name] = host.texts(["", *values], np.arange(len(values)) + 1)
+                columns[name] = backend.texts(["", *values], np.arange(len(values)) + 1)
             else:
-                columns[name] = host.column(np.array(values, kind))
+                columns[name] = backend.column(np.array(values, kind))
         return columns
 
     @np.errstate(all="ignore")
-    def run(self) -> list[dict[str, Any]]:
-        """A record for each segment, worst first."""
-        plan = self.plan
-        rows = cut_keys(self.frame, self.frame.load(), plan.models[0].weight)
-        [sample] = samples(plan, Sample(rows, plan.models, [()]))
-        [model], [line] = sample.models, sample.lines(plan)
-        [overall] = measure_levels(
-            replace(plan, cluster=None), sample, [line], [line.scores[0].size]
-        )
-        if not overall.cells[line.scores[0].size][0]:
+    def run(self, run: Run[MemoryRows], model: Model) -> list[dict[str, Any]]:
+        """Returns a record for each segment, worst first."""
+        overall = self._score(run, [model], ())
+        if not overall.sizes(self.metric).any():
             return []
-        if not np.isfinite(value := overall.cells[line.scores[0].value][0]):
+        if not np.isfinite(value := overall.scores(self.metric)[0, 0]):
             raise ValueError(
                 f"{self.metric.name} is {value} over the whole frame, so no segment can stand out. "
                 "Remove infinite values, or choose another metric, zeros or missing."
             )
-        splits = [split(rows, searched, self.bins, model.weight) for searched in self.among]
-        by_round = self._search(rows, model, splits)
+        model = model.only(TRUE)
+        splits = [split(run.rows, searched, self.bins, model.weight) for searched in self.among]
+        by_round = self._search(run, model, splits)
         # Twice as many as are asked for, since exact scores can change the order.
         chosen = [finding for findings in by_round for finding in findings[: 2 * self.top]]
-        records = [self._score(rows, model, splits, finding) for finding in chosen]
+        records = [self._record(run, model, splits, finding) for finding in chosen]
         kept = sorted((r for r in records if r["excess"] > 0), key=lambda r: -r["excess"])
         found = sum(map(len, by_round)) - (len(records) - len(kept))
         return [record | {"n_left_out": max(found - self.top, 0)} for record in kept[: self.top]]
 
-    def _line(self, model: Model) -> Line:
-        return bind_line(
-            model, self.plan.options.metrics, self.plan.options.rules._replace(missing="omit")
-        )
+    def _score(
+        self, run: Run[MemoryRows], models: Sequence[Model], keys: Keys, *more: Metric
+    ) -> Level:
+        def sizes(bound: Sequence[BoundMetrics]) -> list[Term]:
+            return [own.scores[self.metric].size for own in bound]
 
-    def _search(self, rows: Rows, model: Model, splits: Sequence[Split]) -> list[list[_Finding]]:
-        assert rows.store is not None
-        cluster = None
-        if self.plan.cluster:
-            grouping = rows.grouping(self.plan.cluster)
-            cluster = grouping.row_slots(slice(0, grouping.rows))
+        metrics = (self.metric, *more)
+        return run.score(metrics, [keys], models=models, grain=BY_ROW, needs=sizes)[0]
+
+    def _search(
+        self, run: Run[MemoryRows], model: Model, splits: Sequence[Split]
+    ) -> list[list[_Finding]]:
+        rows, cluster = run.rows, None
+        if (independence := self.settings.independence) and independence.clusters:
+            cluster = rows.grouping(independence.clusters).row_ids(slice(0, rows.store.size))
         by_round: list[list[_Finding]] = []
         is_left, searched, scored = np.ones(rows.store.size, bool), model, 0
         while len(by_round) < _MOST_ROUNDS:
-            evidence = self._evidence(rows, searched, splits, cluster)
+            evidence = self._evidence(run, searched, splits, cluster)
             scored = max(scored, len(evidence.mass))
             # The rows that are left stand for the usual only while they are most of the rows.
             if 2 * len(evidence.mass) <= scored:
@@ -147,15 +141,15 @@ class Hunt:
                 break
             by_round.append(findings)
             is_left &= ~_in_any(splits, [finding.segment for finding in findings])
-            searched = replace(model, scored=model.scored & (rows.add_column(is_left * 1.0) > 0))
+            searched = model.only(rows.add_column(is_left * 1.0) > 0)
         return by_round
 
     def _evidence(
-        self, rows: Rows, model: Model, splits: Sequence[Split], cluster: Array | None
+        self, run: Run[MemoryRows], model: Model, splits: Sequence[Split], cluster: Array | None
     ) -> Evidence:
-        score = self._line(model).scores[0]
-        [overall] = measure(rows, [()], [score.value, score.size])
-        influence, mass, in_scope = rows.evaluate(_influence(rows, score, overall))
+        level = self._score(run, [model], ())
+        [score], overall = level.formulas(self.metric), level.stats
+        influence, mass, in_scope = run.rows.evaluate(_influence(run.rows, score, overall))
         counted = slice(None) if in_scope.all() else np.flatnonzero(in_scope)
         target = TARGETS.get(self.metric.direction)
         if target is not None:
@@ -168,38 +162,35 @@ class Hunt:
             target,
         )
 
-    def _score(
-        self, rows: Rows, model: Model, splits: Sequence[Split], finding: _Finding
+    def _record(
+        self, run: Run[MemoryRows], model: Model, splits: Sequence[Split], finding: _Finding
     ) -> dict[str, Any]:
-        """A segment's numbers, from scoring its rows and the others as two groups."""
-        assert rows.store is not None
-        segment, key = finding.segment, Key("inside")
-        line, searched = self._line(model), self._line(finding.model)
-        value, n_searched = searched.scores[0].value, searched.counts["n"]
-        with rows.store.temporary_key(key, rows.host.column(_in_any(splits, [segment]))):
-            [sides] = measure(rows, [(key,)], [*line.terms(), value, n_searched])
-        (rest, own), errors, (_, mean_actual), (_, wape) = (sides[s.value] for s in line.scores)
-        (usual, searched_own), n = sides[value], sides[line.counts["n"]]
-        factor = self.metric._factor(self.plan.options.percent)
+        """Returns a segment's numbers, from scoring its rows and the others as two groups."""
+        segment, key, metric = finding.segment, Key("inside"), self.metric
+        with run.rows.store.temporary_key(key, run.rows.backend.column(_in_any(splits, [segment]))):
+            sides = self._score(run, [model, finding.model], (key,), *CONTEXT)
+        (rest, own), (usual, searched_own) = sides.scores(metric)
+        percent, factor = 100 if self.plan.percent else 1, metric._factor(self.plan.percent)
         if math.isclose(searched_own, usual, rel_tol=1e-9):
             excess = 0
-        elif is_ratio_of_sums(self.metric._term) and not is_mean(self.metric._term):
-            # In the error's own unit, which has a value even where nothing sold.
-            pull = sum(sides[slope][0] * sides[s][1] for s, slope in gradient(value).items())
-            excess = pull * abs(sides[denominator(searched.scores[0])][0])
+        elif is_ratio_of_sums(metric._term) and not is_mean(metric._term):
+            # This is in the error's own unit, and has a value even where nothing sold.
+            stats, searched = sides.stats, sides.formulas(metric)[1]
+            pull = sum(stats[k][0] * stats[s][1] for s, k in gradient(searched.value).items())
+            excess = pull * abs(stats[denominator(searched)][0])
         else:
-            excess = factor * sides[n_searched][1] * (searched_own - usual)
-        percent = 100 if self.plan.options.percent else 1
+            excess = factor * sides.counts("n")[1, 1] * (searched_own - usual)
+        n, errors = sides.counts("n")[0], sides.scores(_ERROR)[0]
         conditions = [splits[position].condition(code) for position, code in segment.codes.items()]
-        return {name: sides[count][1] for name, count in line.counts.items()} | {
+        return {name: sides.counts(name)[0, 1] for name in self._counts} | {
             "segment": rules.as_text(conditions),
-            "wape": percent * wape,
-            self.metric.name: factor * own,
-            f"{self.metric.name}_rest": factor * rest,
+            "wape": percent * sides.scores(_WAPE)[0, 1],
+            metric.name: factor * own,
+            f"{metric.name}_rest": factor * rest,
             "excess": excess * segment.sample.sign[0] * segment.own_share,
             "row_share": percent * n[1] / n.sum(),
             "error_share": percent * errors[1] / np.nansum(errors),
-            "mean_actual": mean_actual,
+            "mean_actual": sides.scores(_MEAN_ACTUAL)[0, 1],
             "p_value": segment.p_value,
             "rule": rules.as_rule(conditions),
         }
@@ -223,11 +214,11 @@ def _in_any(splits: Sequence[Split], segments: Sequence[Segment]) -> Array:
     return inside
 
 
-def _typed(columns: Sequence[Array] | Array) -> list[Typed]:
+def _typed(columns: Sequence[Array] | Array) -> list[TypedValues]:
     return [pandas_columns.typed(column) for column in columns]
 
 
-def _influence(rows: Rows, score: Score, overall: Cells) -> list[Term]:
+def _influence(rows: Rows, score: Score, overall: GroupStats) -> list[Term]:
     """Each row's influence on the overall score, its mass, and whether it counts."""
 
     def linear(term: Term) -> Term:

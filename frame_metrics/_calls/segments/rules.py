@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from frame_metrics._engines.rows import Rows
+from frame_metrics._backends.frame import LocalFrame
+from frame_metrics._backends.literals import find_value
+from frame_metrics._backends.opening import open_local
+from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._groups.columns import microseconds
 from frame_metrics._groups.grouping import number_groups
-from frame_metrics._hosts.frame import LocalFrame
-from frame_metrics._hosts.literals import find_value
-from frame_metrics._hosts.opening import open_local
-from frame_metrics._typing import Array, LocalFrameT
+from frame_metrics._typing import Array, FrameT
 
 Condition: TypeAlias = dict[str, Any]
 _FORMS = ({"equals"}, {"above", "up_to"}, {"above"}, {"up_to"}, {"from", "before"})
@@ -47,7 +47,7 @@ def _describe(condition: Condition) -> str:
     return f"{name} > {low:.15g}" if high is None else f"{low:.15g} < {name} <= {high:.15g}"
 
 
-def segment_rows(frame: LocalFrameT, rule: str) -> LocalFrameT:
+def segment_rows(frame: FrameT, rule: str) -> FrameT:
     """The frame's rows in a segment that `worst_segments` found, in this frame or another.
 
     Args:
@@ -63,7 +63,7 @@ def segment_rows(frame: LocalFrameT, rule: str) -> LocalFrameT:
     """
     opened = open_local(frame, "segment_rows")
     tests = [_test(opened, condition) for condition in _read(rule)]
-    rows: LocalFrameT = opened.filter(lambda rows: np.all([test(rows) for test in tests], axis=0))
+    rows: FrameT = opened.filter(lambda rows: np.all([test(rows) for test in tests], axis=0))
     return rows
 
 
@@ -77,15 +77,16 @@ def _read(rule: str) -> list[Condition]:
     raise ValueError(f"rule takes one value of the 'rule' column of worst_segments, not {rule!r}.")
 
 
-def _test(frame: LocalFrame, condition: Condition) -> Callable[[Rows], Array]:
+def _test(frame: LocalFrame, condition: Condition) -> Callable[[MemoryRows], Array]:
     name = condition["column"]
     labels = (label for label in frame.all_labels() if str(label) == name)
     field = frame.field("rule", name if frame.has(name) else next(labels, name))
 
-    def is_equal(rows: Rows) -> Array:
-        assert rows.store is not None
-        codes, _, [values] = number_groups(rows.host, [rows.store.read(field)], rows.store.size)
-        return np.asarray(find_value("rule", name, rows.host, values, condition["equals"])[codes])
+    def is_equal(rows: MemoryRows) -> Array:
+        codes, _, [values] = number_groups(rows.backend, [rows.store.read(field)], rows.store.size)
+        return np.asarray(
+            find_value("rule", name, rows.backend, values, condition["equals"])[codes]
+        )
 
     if "equals" in condition:
         return is_equal

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frame_metrics._calls.segments.samples import Samples, rank_z
+from frame_metrics._backends import pandas_columns
+from frame_metrics._calls.segments.row_sets import RowSets, rank_z
 from frame_metrics._engines.memory import Store
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.terms import TRUE
-from frame_metrics._groups.alignment import GroupIndex, typed_keys
-from frame_metrics._groups.cells import Cells
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Key, Keys
-from frame_metrics._hosts import pandas_columns
+from frame_metrics._groups.matching import GroupIndex, typed_keys
 from frame_metrics._scoring.influence import FEWEST_UNITS
+from frame_metrics._scoring.plan import Independence
 from frame_metrics._typing import Array
 
 _UNITS_TO_TRUST = 50
@@ -29,8 +30,12 @@ class Settings(NamedTuple):
     depth: int
     min_rows: int
     alpha: float
-    # Without tests, any segment that scores worse than the rest is listed.
-    is_tested: bool
+    # With None nothing is tested, and any segment that scores worse than the rest is listed.
+    independence: Independence | None
+
+    @property
+    def is_tested(self) -> bool:
+        return self.independence is not None
 
 
 class Evidence(NamedTuple):
@@ -47,7 +52,7 @@ class Evidence(NamedTuple):
 class Segment(NamedTuple):
     # By the column's position.
     codes: dict[int, int]
-    sample: Samples
+    sample: RowSets
     p_value: float
     # The share of its excess that is left once its worst children are taken out.
     own_share: float
@@ -57,8 +62,8 @@ class Segment(NamedTuple):
 class _Family:
     """The segments of one combination of columns that are large enough to test."""
 
-    cells: Cells
-    samples: Samples
+    stats: GroupStats
+    samples: RowSets
     p_value: Array
     own_share: Array
     is_cause: Array
@@ -72,7 +77,7 @@ class Search:
         if evidence.cluster is not None:
             columns[_CLUSTER] = evidence.cluster
         store = Store(pandas_columns, len(evidence.mass), key_columns=columns)
-        self._rows = rows = Rows(pandas_columns, store=store)
+        self._rows = rows = MemoryRows(store)
         influence = rows.add_column(evidence.influence)
         self._total = stat.sum_of(influence, TRUE)
         self._squares = stat.sum_of(influence**2, TRUE) if evidence.cluster is None else stat.ROWS
@@ -87,7 +92,7 @@ class Search:
             for keys in combinations(among, size)
         }
         sides = 1 if evidence.target is None else 2
-        self._tests = sides * max(sum(f.cells.size for f in self._families.values()), 1)
+        self._tests = sides * max(sum(f.stats.size for f in self._families.values()), 1)
         self._threshold = settings.alpha / self._tests  # Bonferroni's rule.
         for keys, family in self._families.items():
             family.is_cause &= self._is_notable(family)
@@ -107,7 +112,7 @@ class Search:
             if owners[-1] > 0:
                 addends = None, evidence.mass[rows], evidence.influence[rows]
                 sums = np.array([np.bincount(of_row, values) for values in addends])[:, owners > 0]
-                theirs = Samples(*np.hstack([earlier[i - 1] for i in owners[owners > 0]]))
+                theirs = RowSets(*np.hstack([earlier[i - 1] for i in owners[owners > 0]]))
                 is_explained = ~self._stands_out(segment.sample.with_sums(*sums), theirs)
                 if not self._take_out(segment.sample, *sums[:, is_explained].sum(axis=1))[1].all():
                     continue
@@ -124,7 +129,7 @@ class Search:
             causes += [(excess[i], family, i) for i in np.flatnonzero(family.is_cause)]
         for _, family, i in sorted(causes, key=lambda cause: -cause[0]):
             yield Segment(
-                {self._among.index(key): int(codes[i]) for key, codes in family.cells.keys.items()},
+                {self._among.index(key): int(codes[i]) for key, codes in family.stats.keys.items()},
                 family.samples.take(np.array([i])),
                 min(family.p_value[i] * self._tests, 1),
                 family.own_share[i],
@@ -148,16 +153,16 @@ class Search:
             rows = rows[self._evidence.codes[position][rows] == code]
         return np.asarray(rows)
 
-    def _measure(self, keys: Keys) -> tuple[Cells, Samples, Array | None]:
+    def _measure(self, keys: Keys) -> tuple[GroupStats, RowSets, Array | None]:
         """The segments, and with clusters, how far their clusters rank above the others."""
         statistics, z = (self._mass, self._total, self._squares), None
         if self._evidence.cluster is None:
-            cells = self._rows.reduce(keys, statistics)
-            n, mass, total, squares = (cells[s] for s in (stat.ROWS, *statistics))
+            stats = self._rows.reduce(keys, statistics)
+            n, mass, total, squares = (stats[s] for s in (stat.ROWS, *statistics))
             variance, units = (squares - total**2 / n).clip(0) / (n - 1), n
         else:
             parts = self._rows.reduce((*keys, _CLUSTER), statistics)
-            cells, segment = parts.parents(keys)
+            stats, segment = parts.parents(keys)
             n, mass, total = (segment.add(parts[s]) for s in (stat.ROWS, self._mass, self._total))
             ratio = segment.for_each_part(np.where(mass == 0, 0, total / mass))
             residuals = parts[self._total] - parts[self._mass] * ratio
@@ -166,12 +171,12 @@ class Search:
             if keys:
                 scores = np.nan_to_num(parts[self._total] / parts[self._mass])
                 z = rank_z(scores, segment, parts.parents((_CLUSTER,))[1])
-        return cells, Samples(n, mass, total, variance, units, np.ones(cells.size)), z
+        return stats, RowSets(n, mass, total, variance, units, np.ones(stats.size)), z
 
     def _family(self, keys: Keys) -> _Family:
         from scipy.special import ndtr
 
-        cells, samples, z = self._measure(keys)
+        stats, samples, z = self._measure(keys)
         large = np.flatnonzero((samples.n >= self._settings.min_rows) & (samples.n < self._whole.n))
         samples, target = samples.take(large), self._evidence.target
         if not self._settings.is_tested:  # Only a test needs several units, and a variance.
@@ -193,7 +198,7 @@ class Search:
             p_value = np.maximum(p_value, samples.p_value_beyond(target))
         if z is not None and self._settings.is_tested:
             p_value = np.maximum(p_value, ndtr(-samples.sign * z[large]))
-        keys_only = Cells(cells.host, cells.keys, cells.size).take(large)
+        keys_only = GroupStats(stats.backend, stats.keys, stats.size).take(large)
         return _Family(keys_only, samples, p_value, np.ones(len(large)), np.ones(len(large), bool))
 
     def _is_notable(self, family: _Family) -> Array:
@@ -201,7 +206,7 @@ class Search:
             return family.p_value <= self._threshold
         return family.p_value < 0.5
 
-    def _stands_out(self, part: Samples, whole: Samples) -> Array:
+    def _stands_out(self, part: RowSets, whole: RowSets) -> Array:
         return np.asarray(part.p_value(part.rest_of(whole)) <= self._threshold)
 
     def _settle(self, children: _Family, parents: _Family) -> None:
@@ -209,23 +214,23 @@ class Search:
         is_notable = self._is_notable(parents)
         if not is_notable.any():
             return
-        keys = {key: children.cells.keys[key] for key in parents.cells.keys}
-        index = GroupIndex(typed_keys(parents.cells), parents.cells.size)
-        parent = index.find(typed_keys(Cells(pandas_columns, keys, 0)), children.cells.size)
+        keys = {key: children.stats.keys[key] for key in parents.stats.keys}
+        index = GroupIndex(typed_keys(parents.stats), parents.stats.size)
+        parent = index.find(typed_keys(GroupStats(pandas_columns, keys, 0)), children.stats.size)
         under = np.flatnonzero((parent >= 0) & is_notable[parent])
         parent, samples = parent[under], children.samples.take(under)
         stands_out = self._stands_out(samples, parents.samples.take(parent))
         children.is_cause[under[~stands_out]] = False
         takes_part = stands_out & self._is_notable(children)[under]
         sums = (
-            np.bincount(parent[takes_part], values[takes_part], parents.cells.size)
+            np.bincount(parent[takes_part], values[takes_part], parents.stats.size)
             for values in (samples.n, samples.mass, samples.total)
         )
         share, survives = self._take_out(parents.samples, *sums)
         parents.own_share = np.minimum(parents.own_share, share)
         parents.is_cause &= survives
 
-    def _take_out(self, own: Samples, *sums: Array) -> tuple[Array, Array]:
+    def _take_out(self, own: RowSets, *sums: Array) -> tuple[Array, Array]:
         """If rows with these sums hold most of a segment's excess: the share left, and whether
         that is still significant. Otherwise the segment stands whole.
         """

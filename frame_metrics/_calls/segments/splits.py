@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from frame_metrics._backends.binning import equal_bins
+from frame_metrics._backends.frame import LocalFrame
+from frame_metrics._backends.literals import as_json
 from frame_metrics._calls.segments.rules import Condition
 from frame_metrics._checks import check_label
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.bins import Bins, Cut, Edges
+from frame_metrics._groups.bins import BinKey, Bins, Cut, Edges
 from frame_metrics._groups.calendars import Calendar, period_for
 from frame_metrics._groups.grouping import number_groups
-from frame_metrics._groups.keys import Key, as_list
-from frame_metrics._hosts.cutting import equal_bins
-from frame_metrics._hosts.frame import LocalFrame
-from frame_metrics._hosts.literals import as_json
+from frame_metrics._groups.keys import FieldKey, as_list
 from frame_metrics._typing import Array, KeySpec
 
 # A column with no more values than this, such as a month, is not binned.
@@ -28,7 +28,7 @@ MOST_PERIODS = 36
 class Searched:
     """A key of `among`. `values` is there if it can be binned."""
 
-    key: Key
+    key: FieldKey
     values: Term | None
     holds_dates: bool
 
@@ -46,29 +46,27 @@ def read_among(frame: LocalFrame, among: KeySpec) -> list[Searched]:
         check_label("among", spec.column if isinstance(spec, Bins) else spec)
     searched = []
     for key in frame.keys("among", specs):
-        assert key.field is not None
         try:
             holds_dates = frame.time_kind("among", key.field) != "numbers"
         except TypeError:
-            searched.append(Searched(key, frame.binned.get(key, [None])[0], False))
+            searched.append(Searched(key, key.values if isinstance(key, BinKey) else None, False))
         else:
             searched.append(Searched(key, frame.time("among", key.field, "local"), holds_dates))
     return searched
 
 
-def split(rows: Rows, searched: Searched, bins: int | None, weight: Term) -> Split:
+def split(rows: MemoryRows, searched: Searched, bins: int | None, weight: Term) -> Split:
     key, values = searched.key, searched.values
     name = str(key.name)
     cut = None if values is None else _cut(rows, searched, values, bins, weight)
     if cut is None or values is None:
-        assert rows.store is not None
         column = rows.store.key_column(key)
     else:
-        column = rows.host.column(rows.evaluate([cut.term(values)])[0])
-    codes, size, [labels] = number_groups(rows.host, [column], len(column))
+        column = rows.backend.column(rows.evaluate([cut.term(values)])[0])
+    codes, size, [labels] = number_groups(rows.backend, [column], len(column))
 
     def condition(code: int) -> Condition:
-        value = as_json(rows.host, labels[code : code + 1])
+        value = as_json(rows.backend, labels[code : code + 1])
         if cut is None or value is None:
             return {"column": name, "equals": value}
         return {"column": name, **_bounds(cut, value)}
@@ -77,13 +75,15 @@ def split(rows: Rows, searched: Searched, bins: int | None, weight: Term) -> Spl
 
 
 def _cut(
-    rows: Rows, searched: Searched, values: Term, bins: int | None, weight: Term
+    rows: MemoryRows, searched: Searched, values: Term, bins: int | None, weight: Term
 ) -> Cut | None:
-    if isinstance(searched.key.spec, Bins):
-        given: Cut | int = searched.key.spec.cut
-        if isinstance(given, Edges) and searched.key.field is not None:
-            return given.as_stored_in(searched.key.field.float_bits)
-        return equal_bins(rows, values, given, weight) if isinstance(given, int) else given
+    match key := searched.key:
+        case BinKey(cut=int(count)):
+            return equal_bins(rows, values, count, weight)
+        case BinKey(cut=Edges() as edges):
+            return key.as_stored(edges)
+        case BinKey(cut=Calendar() as calendar):
+            return calendar
     if bins is None:
         return None
     [numbers] = rows.evaluate([values])

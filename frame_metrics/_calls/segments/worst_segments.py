@@ -1,8 +1,10 @@
 """`worst_segments`: where a model fails."""
 
 import math
+from collections.abc import Hashable
 
-from frame_metrics._calls.segments.rounds import CONTEXT, TAKEN_NAMES, Hunt
+from frame_metrics._backends.opening import open_local
+from frame_metrics._calls.segments.rounds import CONTEXT, TAKEN_NAMES, SegmentSearch
 from frame_metrics._calls.segments.search import Settings
 from frame_metrics._calls.segments.splits import read_among
 from frame_metrics._checks import check_count, check_installed, check_number
@@ -12,17 +14,18 @@ from frame_metrics._formulas.operations import Op
 from frame_metrics._groups.bins import check_bin_count
 from frame_metrics._groups.keys import as_list
 from frame_metrics._history.history import History
-from frame_metrics._hosts.opening import open_local
 from frame_metrics._scoring.forecasts import point_forecasts
-from frame_metrics._scoring.options import Options, find_metric
-from frame_metrics._scoring.plan import make_plan
-from frame_metrics._typing import KeySpec, LocalFrameT, Missing, ValueSpec, Zeros
+from frame_metrics._scoring.metric_names import find_metric
+from frame_metrics._scoring.options import Options
+from frame_metrics._scoring.plan import Independence, make_plan
+from frame_metrics._scoring.run import Run
+from frame_metrics._typing import Column, FrameT, KeySpec, Missing, ValueSpec, Zeros
 
 MOST_COMBINATIONS = 5_000
 
 
 def worst_segments(
-    frame: LocalFrameT,
+    frame: FrameT,
     actual: ValueSpec,
     predicted: ValueSpec,
     among: KeySpec,
@@ -41,7 +44,7 @@ def worst_segments(
     percent: bool = False,
     history: History | None = None,
     cluster: KeySpec = None,
-) -> LocalFrameT:
+) -> FrameT:
     """Find the segments where a model does worse than on the other rows.
 
     Once the call says what is independent, as `cluster` does, only significant segments are
@@ -81,15 +84,12 @@ def worst_segments(
     check_installed("stats")
     chosen = _searchable(find_metric("metric", metric))
     _check_size(len(as_list(among)), check_count("depth", depth))
-    options = Options(
-        actual=actual, metrics=(chosen, *CONTEXT), weights=weights, price=price, zeros=zeros,
-        zero_tol=zero_tol, missing=missing, percent=percent, history=history, cluster=cluster,
-    )  # fmt: skip
+    options = Options.of(locals())
     opened = open_local(frame, "worst_segments")
     forecasts = point_forecasts(opened, predicted)
     if forecasts.are_several:
         raise TypeError("predicted: worst_segments takes one model. Call it once for each.")
-    plan = make_plan(opened, options, forecasts, tests=True)
+    plan = make_plan(opened, options, forecasts, (chosen,), tests=True)
     searched = read_among(opened, among)
     _check_size(len(searched), depth)
     if chosen.direction in TARGETS and any(
@@ -99,7 +99,7 @@ def worst_segments(
             "among: even a correct model runs low where the actual came out high, so a search of "
             f"the actual by {chosen.name} always finds that. Search the prediction instead."
         )
-    if plan.cluster == tuple(s.key for s in searched) and len(searched) == 1:
+    if len(searched) == 1 and plan.independence == Independence((searched[0].key,)):
         raise ValueError(
             f"among: each {searched[0].key.name!r} is one cluster, so none can be tested. Pass "
             "blocks of time as cluster, as in fm.bins('day', '1w'), or to rank them untested, sort "
@@ -109,12 +109,15 @@ def worst_segments(
         depth,
         check_count("min_rows", min_rows),
         check_number("alpha", alpha, 0, 1, strict=True),
-        is_tested=plan.cluster is not None,
+        plan.independence,
     )
     count = None if bins is None else check_bin_count("bins", bins)
-    hunt = Hunt(opened, plan, searched, count, check_count("top", top), settings)
+    search = SegmentSearch(plan, chosen, searched, count, check_count("top", top), settings)
 
-    table: LocalFrameT = opened.deliver(hunt.schema(), lambda: hunt.columns(hunt.run()))
+    def columns() -> dict[Hashable, Column]:
+        return search.columns(search.run(Run(plan, opened.load()), plan.models[0]))
+
+    table: FrameT = opened.deliver(search.schema(), columns)
     return table
 
 

@@ -19,11 +19,11 @@ from frame_metrics._engines.compiled.jit import (
     compiled,
     integer,
 )
-from frame_metrics._groups.memory_layout import Layout
+from frame_metrics._groups.memory_layout import BufferLayout
 
 WORDS = 4
 # Keys that are described already, as those of an outgrown table are.
-DESCRIBED = Layout("described", 8 * WORDS, 8 * WORDS)
+DESCRIBED = BufferLayout("described", 8 * WORDS, 8 * WORDS)
 _LONGEST_INLINE_VIEW = 12
 # This many keys are described and their entries fetched, before the first is looked up.
 _BATCH = 64
@@ -43,7 +43,7 @@ class _Table(NamedTuple):
 
 
 @compiled
-def numberer(layout: Layout) -> Builder:
+def numberer(layout: BufferLayout) -> Builder:
     """Its arguments: the rows, the first one's position, the address of their numbers, the column
     and the `_Table`. It returns how many rows it did, which is fewer if the table is full.
     """

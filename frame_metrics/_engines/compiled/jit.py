@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from llvmlite import binding, ir
 
 from frame_metrics._engines.protocol import CompileError
-from frame_metrics._groups.memory_layout import Layout
+from frame_metrics._groups.memory_layout import BufferLayout
 from frame_metrics._groups.threads import no_fork
 
 I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
@@ -17,7 +17,7 @@ F64 = ir.DoubleType()
 
 POINTER = ir.PointerType()
 
-Key = TypeVar("Key", bound=Hashable)
+Spec = TypeVar("Spec", bound=Hashable)
 
 
 def integer(value: int) -> Any:
@@ -25,7 +25,7 @@ def integer(value: int) -> Any:
 
 
 class Kernel:
-    """A kernel is a compiled function, together with the engine that owns its machine code."""
+    """A kernel is a compiled function, together with the engine that owns its machine factorize."""
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine
@@ -41,12 +41,12 @@ class Kernel:
             self._engine.close()
 
 
-def compiled(write: Callable[[Key], "Builder"]) -> Callable[[Key], Kernel]:
+def compiled(write: Callable[[Spec], "Builder"]) -> Callable[[Spec], Kernel]:
     """Decorates a function that writes a loop, so that it compiles the loop and keeps it."""
 
     @lru_cache(maxsize=256)
     @wraps(write)
-    def kernel(shape: Key) -> Kernel:
+    def kernel(shape: Spec) -> Kernel:
         # Every call into LLVM takes llvmlite's own lock, even one that only frees an object.
         with no_fork:
             try:
@@ -83,7 +83,7 @@ def _compile(source: str) -> Kernel:
 class ColumnArguments(NamedTuple):
     """As `Chunk.addresses` gives them."""
 
-    layout: Layout
+    layout: BufferLayout
     values: Any
     nulls: Any
     first_null: Any
@@ -103,7 +103,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self._taken += 1
         return self.read(kind, self.function.args[0], integer(self._taken - 1), 8)
 
-    def column(self, layout: Layout) -> ColumnArguments:
+    def column(self, layout: BufferLayout) -> ColumnArguments:
         return ColumnArguments(layout, *(self.argument() for _ in range(4)))
 
     def address(self, base: Any, position: Any, stride: int) -> Any:
@@ -140,9 +140,9 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     def variable(self, value: Any) -> Any:
         with self.goto_entry_block():
-            cell = self.alloca(value.type)
-        self.store(value, cell)
-        return cell
+            variable = self.alloca(value.type)
+        self.store(value, variable)
+        return variable
 
     @contextmanager
     def count(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
@@ -161,5 +161,5 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
 
 def check_runs() -> None:
-    """Raises OSError where the system forbids generated code."""
+    """Raises OSError where the system forbids generated factorize."""
     binding.check_jit_execution()

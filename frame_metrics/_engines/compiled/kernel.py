@@ -17,7 +17,7 @@ from frame_metrics._engines.compiled.jit import (
 from frame_metrics._engines.queries import Translator
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term, column
-from frame_metrics._groups.memory_layout import Layout
+from frame_metrics._groups.memory_layout import BufferLayout
 
 # How many rows ahead a group's totals are fetched, where they are too many for the cache.
 _AHEAD = 24
@@ -57,10 +57,10 @@ OPERATIONS: dict[Op, Callable[..., Any]] = {
 }
 
 
-class Digit(NamedTuple):
-    """How one key's part of the slot is read, as `Codes` has it."""
+class KeyReader(NamedTuple):
+    """How one key's part of the group id is read, as `Codes` has it."""
 
-    layout: Layout
+    layout: BufferLayout
     has_table: bool
 
 
@@ -69,23 +69,23 @@ class Shape(NamedTuple):
 
     addends: tuple[Term, ...]
     candidates: tuple[Term, ...]
-    inputs: tuple[Layout, ...]
+    inputs: tuple[BufferLayout, ...]
     constants: int
-    digits: tuple[Digit, ...]
+    key_codes: tuple[KeyReader, ...]
     fetches_ahead: bool
-    # The digits are those of runs of rows.
+    # The key_codes are those of runs of rows.
     in_runs: bool
 
 
 @compiled
 def kernel_for(shape: Shape) -> Builder:
     """Its arguments: the totals' address; the number of rows or runs; the address of the runs'
-    edges; for each digit its column, offset, last position, table and size; each input's column;
+    edges; for each key_code its column, offset, last position, table and size; each input's column;
     and the constants.
     """
     b = Builder()
     totals, rows, edges = b.argument(), b.argument(), b.argument()
-    digits = [(d, b.column(d.layout), [b.argument() for _ in range(4)]) for d in shape.digits]
+    key_codes = [(d, b.column(d.layout), [b.argument() for _ in range(4)]) for d in shape.key_codes]
     inputs = [b.column(layout) for layout in shape.inputs]
     constants = [b.argument(F64) for _ in range(shape.constants)]
     updates = [(Op.ADD, t) for t in shape.addends] + [(Op.GREATEST, t) for t in shape.candidates]
@@ -95,21 +95,21 @@ def kernel_for(shape: Shape) -> Builder:
         return b.at_most(b.sub(b.read_integer(values, row), offset), last)
 
     def totals_of(row: Any) -> Any:
-        slot = None
-        for digit, values, (offset, last, table, size) in digits:
+        group = None
+        for key_code, values, (offset, last, table, size) in key_codes:
             own = position(values, offset, last, row)
-            if digit.has_table:
+            if key_code.has_table:
                 own = b.read(I64, table, own, 8)
-            slot = own if slot is None else b.add(b.mul(slot, size), own)
-        return b.address(totals, slot, 8 * len(updates))
+            group = own if group is None else b.add(b.mul(group, size), own)
+        return b.address(totals, group, 8 * len(updates))
 
     def fetch_ahead(row: Any) -> None:
         near, far = (
             b.at_most(b.add(row, integer(steps)), b.sub(rows, integer(1)))
             for steps in (_AHEAD, 2 * _AHEAD)
         )
-        for digit, values, (offset, last, table, _) in digits:
-            if digit.has_table:
+        for key_code, values, (offset, last, table, _) in key_codes:
+            if key_code.has_table:
                 b.prefetch(b.address(table, position(values, offset, last, far), 8))
         start = totals_of(near)
         b.prefetch(start)
@@ -128,12 +128,14 @@ def kernel_for(shape: Shape) -> Builder:
 
     def add_run(run: Any, running: Sequence[Any]) -> list[Any]:
         """The totals stay in registers, where each row need not wait for the last one's store."""
-        cells = [b.variable(total) for total in running]
+        variables = [b.variable(total) for total in running]
         start, stop = (b.read(I64, edges, b.add(run, integer(i)), 8) for i in (0, 1))
         with b.count(start, stop) as row:
-            for cell, total in zip(cells, add_row(row, [*map(b.load, cells)]), strict=True):
-                b.store(total, cell)
-        return [*map(b.load, cells)]
+            for variable, total in zip(
+                variables, add_row(row, [*map(b.load, variables)]), strict=True
+            ):
+                b.store(total, variable)
+        return [*map(b.load, variables)]
 
     with b.count(integer(0), rows) as step:
         if shape.fetches_ahead:

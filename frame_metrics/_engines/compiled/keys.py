@@ -1,4 +1,4 @@
-"""Codes texts and scattered numbers through a hash table. The host sorts only the distinct keys."""
+"""This module factorizes texts and scattered numbers through a compiled hash table."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from frame_metrics._engines.compiled.hashing import DESCRIBED, WORDS, numberer
 from frame_metrics._engines.compiled.loop import Chunks, pieces
-from frame_metrics._groups.columns import Codes, Host, Labels
+from frame_metrics._groups.columns import Backend, Codes, Labels
 from frame_metrics._groups.memory_layout import Chunk
 from frame_metrics._groups.threads import in_parts, usable_cores
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -18,25 +18,27 @@ _MOST_ROWS = 2**31 - 1
 _MOST_LARGE_TABLES = 2
 
 
-def code(host: Host, column: Column) -> Codes:
-    chunks = host.chunks(column) if THRESHOLDS.compiled_rows <= len(column) <= _MOST_ROWS else None
-    if not chunks or not len(column) or _are_close_integers(host, column, chunks):
-        return host.code(column)
+def factorize(backend: Backend, column: Column) -> Codes:
+    chunks = (
+        backend.chunks(column) if THRESHOLDS.compiled_rows <= len(column) <= _MOST_ROWS else None
+    )
+    if not chunks or not len(column) or _are_close_integers(backend, column, chunks):
+        return backend.factorize(column)
     table, numbers, positions = _number(Chunks(chunks), len(column))
-    distinct = host.take(column, table.examples[: table.count[0]])
+    distinct = backend.take(column, table.examples[: table.count[0]])
     if not chunks[0].layout.is_text:
-        return host.code(distinct).spread(positions).spread(numbers)
-    order = host.order_of_texts(distinct, table.numbers_of)
+        return backend.factorize(distinct).spread(positions).spread(numbers)
+    order = backend.order_of_texts(distinct, table.numbers_of)
     ranks = np.empty(len(order), np.intp)
     ranks[order] = np.arange(len(order))
     return Codes(numbers, len(order), (Labels(distinct, order),), table=ranks[positions])
 
 
-def _are_close_integers(host: Host, column: Column, chunks: Sequence[Chunk]) -> bool:
-    """Judged by the first rows. Such keys are their own slots."""
+def _are_close_integers(backend: Backend, column: Column, chunks: Sequence[Chunk]) -> bool:
+    """Judged by the first rows. Such keys are their own ids."""
     if any(chunk.layout.kind not in ("i", "u") or chunk.layout.nulls != "none" for chunk in chunks):
         return False
-    first = host.integers(column[: THRESHOLDS.probe_rows])
+    first = backend.integers(column[: THRESHOLDS.probe_rows])
     return first is not None and int(first.max()) - int(first.min()) <= 2 * len(column)
 
 

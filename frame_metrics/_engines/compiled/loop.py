@@ -10,7 +10,7 @@ import numpy as np
 
 from frame_metrics._engines import numpy_loop
 from frame_metrics._engines.compiled.bundles import Bundle, bundles_of
-from frame_metrics._engines.compiled.kernel import Digit, Shape, kernel_for
+from frame_metrics._engines.compiled.kernel import KeyReader, Shape, kernel_for
 from frame_metrics._engines.loop_plan import plan_loop
 from frame_metrics._engines.memory import Reader
 from frame_metrics._engines.protocol import Given, Values
@@ -25,7 +25,7 @@ from frame_metrics._groups.threads import in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
-_TURNED_SLOTS = 1 << 12
+_TRANSPOSED_GROUPS = 1 << 12
 
 
 class Chunks:
@@ -60,7 +60,7 @@ def accumulate(
     parts = in_parts(grouping.rows, loop.run, max(most_parts, 1), THRESHOLDS.compiled_part_rows)
     by_position: dict[int, Array] = {}
     for bundle in loop.bundles:
-        merged = _merge(bundle, [part.pop(0) for part in parts])
+        merged = _combine(bundle, [part.pop(0) for part in parts])
         by_position |= zip(bundle.positions, merged, strict=True)
     totals = (by_position[position] for position in range(len(by_position)))
     kinds = ([next(totals) for _ in kind] for kind in (plan.flags, plan.addends, plan.candidates))
@@ -77,26 +77,26 @@ class _Loop:
         self._computed = [term for term in inputs if term not in self._in_place]
 
     def run(self, part: slice) -> list[Array]:
-        """For each bundle, a row of totals for each slot."""
+        """For each bundle, a row of totals for each group id."""
         size, evaluator = self._grouping.size, Evaluator(self._computed)
         totals = [_empty_totals(bundle, size) for bundle in self.bundles]
-        banked: list[Array] = []
+        flushed: list[Array] = []
         # What NumPy prepares should stay in the cache, as should what several loops read.
         is_shared = self._computed or len(self.bundles) > 1
         most_rows = THRESHOLDS.shared_block_rows if is_shared else THRESHOLDS.compiled_block_rows
-        unbanked = 0
+        unflushed = 0
         for block in pieces(part, most_rows, [*self._in_place.values()]):
-            if unbanked >= max(THRESHOLDS.longest_sum, 8 * size):
-                banked = self._bank(banked, totals)
-                totals, unbanked = [_empty_totals(bundle, size) for bundle in self.bundles], 0
+            if unflushed >= max(THRESHOLDS.longest_sum, 8 * size):
+                flushed = self._flush(flushed, totals)
+                totals, unflushed = [_empty_totals(bundle, size) for bundle in self.bundles], 0
             self._add(block, evaluator, totals)
-            unbanked += block.stop - block.start
-        return self._bank(banked, totals)
+            unflushed += block.stop - block.start
+        return self._flush(flushed, totals)
 
-    def _bank(self, banked: list[Array], totals: list[Array]) -> list[Array]:
-        if not banked:
+    def _flush(self, flushed: list[Array], totals: list[Array]) -> list[Array]:
+        if not flushed:
             return totals
-        return [_fold(*own) for own in zip(self.bundles, banked, totals, strict=True)]
+        return [_fold(*own) for own in zip(self.bundles, flushed, totals, strict=True)]
 
     def _add(self, block: slice, evaluator: Evaluator, totals: Sequence[Array]) -> None:
         rows = block.stop - block.start
@@ -104,18 +104,18 @@ class _Loop:
         evaluator.start(partial(self._read, block), rows)
         for term in self._computed:
             columns[term] = _whole(np.array(evaluator.next(), float)), 0
-        codes, first, edges = self._digits(block)
+        codes, first, edges = self._key_codes(block)
         steps = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
         keys = [_whole(own.values) for own in codes]
-        digits = tuple(
-            Digit(k.layout, own.table is not None) for k, own in zip(keys, codes, strict=True)
+        key_codes = tuple(
+            KeyReader(k.layout, own.table is not None) for k, own in zip(keys, codes, strict=True)
         )
-        slot_arguments: list[int] = []
+        key_arguments: list[int] = []
         for key, own in zip(keys, codes, strict=True):
             positions, table = own.size, 0
             if own.table is not None:
                 positions, table = len(own.table), own.table.ctypes.data
-            slot_arguments += [*key.addresses(first), own.offset, positions - 1, table, own.size]
+            key_arguments += [*key.addresses(first), own.offset, positions - 1, table, own.size]
         for bundle, own_totals in zip(self.bundles, totals, strict=True):
             stop_if_abandoned()
             inputs = [columns[term] for term in bundle.inputs]
@@ -124,22 +124,22 @@ class _Loop:
                 bundle.candidates,
                 tuple(chunk.layout for chunk, _ in inputs),
                 len(bundle.constants),
-                digits,
+                key_codes,
                 own_totals.nbytes > THRESHOLDS.cached_bytes,
                 edges is not None,
             )
             addresses = [address for chunk, row in inputs for address in chunk.addresses(row)]
-            arguments = [own_totals.ctypes.data, *steps, *slot_arguments, *addresses]
+            arguments = [own_totals.ctypes.data, *steps, *key_arguments, *addresses]
             kernel_for(shape)([*arguments, *bundle.constants])
 
-    def _digits(self, block: slice) -> tuple[Sequence[Codes], int, Array | None]:
+    def _key_codes(self, block: slice) -> tuple[Sequence[Codes], int, Array | None]:
         """The keys' codes, the block's first position in them, and the edges of any runs."""
         grouping = self._grouping
         if grouping.starts is None:
-            return grouping.digits, block.start, None
-        slots, starts = grouping.runs_in(block)
+            return grouping.key_codes, block.start, None
+        ids, starts = grouping.runs_in(block)
         edges = np.append(starts, block.stop - block.start).astype(np.int64, copy=False)
-        return [Codes(slots, grouping.size, ())], 0, edges
+        return [Codes(ids, grouping.size, ())], 0, edges
 
 
 def _in_place(read: Reader, term: Term) -> list[Chunk] | None:
@@ -147,7 +147,7 @@ def _in_place(read: Reader, term: Term) -> list[Chunk] | None:
         return None
     match read.query.inputs[int(term.value)]:
         case Values(field, None):
-            chunks = read.store.host.chunks(read.store.read(field))
+            chunks = read.store.backend.chunks(read.store.read(field))
             return None if chunks is None or any(c.layout.is_text for c in chunks) else chunks
         case Given(values):
             return [_whole(values)]
@@ -176,16 +176,16 @@ def _fold(bundle: Bundle, totals: Array, more: Array) -> Array:
     return totals
 
 
-def _merge(bundle: Bundle, parts: Sequence[Array]) -> Array:
+def _combine(bundle: Bundle, parts: Sequence[Array]) -> Array:
     """The threads' totals together, turned so that each term's lie in a row."""
     first, *others = parts
     merged = np.empty(first.shape[::-1])
 
-    def merge_slots(part: slice) -> None:
-        for slots in pieces(part, _TURNED_SLOTS, []):
+    def combine_groups(part: slice) -> None:
+        for ids in pieces(part, _TRANSPOSED_GROUPS, []):
             for other in others:
-                _fold(bundle, first[slots], other[slots])
-            merged[:, slots] = first[slots].T
+                _fold(bundle, first[ids], other[ids])
+            merged[:, ids] = first[ids].T
 
-    in_parts(len(first), merge_slots, len(parts))
+    in_parts(len(first), combine_groups, len(parts))
     return merged

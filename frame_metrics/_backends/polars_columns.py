@@ -1,4 +1,4 @@
-"""The `Host` for polars. A column is a Series."""
+"""The `Backend` for polars. A column is a Series."""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from frame_metrics._backends import pandas_columns
 from frame_metrics._groups.bins import as_positions, range_texts
-from frame_metrics._groups.columns import Codes, Labels, Typed
-from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.columns import Codes, Labels, TypedValues
+from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.memory_layout import Chunk, arrow_chunks, is_fragmented
-from frame_metrics._groups.sampling import KeyKind, code_by_sample
+from frame_metrics._groups.sampling import KeyKind, factorize_by_sample
 from frame_metrics._groups.threads import blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
-from frame_metrics._hosts import pandas_columns
 from frame_metrics._messages import not_times
 from frame_metrics._typing import Array, Column, TimeKind
 
@@ -58,20 +58,20 @@ def to_list(column: Column) -> list[Any]:
     return values
 
 
-def typed(column: Column) -> Typed:
+def typed(column: Column) -> TypedValues:
     if column.dtype.is_float():
         column = column.cast(pl.Float64).fill_nan(None)
     is_known, known, dtype = column.is_not_null().to_numpy(), column.drop_nulls(), column.dtype
     if dtype in (pl.Date, pl.Datetime):
-        return Typed(time_kind("", "", known), is_known, times(known))
+        return TypedValues(time_kind("", "", known), is_known, times(known))
     if dtype == pl.Duration:
-        return Typed("durations", is_known, known.to_numpy())
+        return TypedValues("durations", is_known, known.to_numpy())
     if dtype in (*_NUMPY_INTEGERS, pl.Float64, pl.Boolean):
-        return Typed("numbers", is_known, known.to_numpy())
+        return TypedValues("numbers", is_known, known.to_numpy())
     values = np.fromiter(known.to_list(), object, len(known))
     if dtype.is_numeric():
-        return Typed("numbers", is_known, values)
-    return Typed("text" if dtype in _TEXT else "objects", is_known, values)
+        return TypedValues("numbers", is_known, values)
+    return TypedValues("text" if dtype in _TEXT else "objects", is_known, values)
 
 
 def is_numeric(column: Column) -> bool:
@@ -115,24 +115,24 @@ def times(column: Column, local: bool = False) -> Array:
     return np.asarray(column.to_numpy())
 
 
-def code(column: Column) -> Codes:
+def factorize(column: Column) -> Codes:
     dtype = column.dtype
     if isinstance(dtype, pl.Categorical | pl.Enum):
-        return _code_categories(column)
+        return _factorize_categories(column)
     if isinstance(dtype, _MADE_OF_INTEGERS) and not column.has_nulls():
         physical = column.to_physical() if dtype.is_temporal() else column
         if is_fragmented(physical.n_chunks(), len(physical)):
             physical = physical.rechunk()
         chunks = physical.get_chunks() if physical.n_chunks() > 1 else [physical]
-        return code_integers([chunk.to_numpy() for chunk in chunks], column)
+        return factorize_integers([chunk.to_numpy() for chunk in chunks], column)
     if isinstance(dtype, pl.Object):
         raise TypeError("polars cannot compare Python objects")
     if isinstance(dtype, pl.String) and len(column) < THRESHOLDS.sorted_texts:
-        return _code_few_texts(column.to_list())
+        return _factorize_few_texts(column.to_list())
     if dtype.is_float():
         column = column.fill_nan(None)
     hashable = KeyKind(lambda keys: keys.hash().to_numpy(), take, differences)
-    return code_by_sample(column, hashable, code) or _code_by_sorting(column)
+    return factorize_by_sample(column, hashable, factorize) or _factorize_by_sorting(column)
 
 
 def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array]) -> Array:
@@ -149,24 +149,22 @@ def _null_last(codes: Any) -> tuple[Array, int]:
     return codes.to_numpy(), size
 
 
-def _code_by_sorting(column: pl.Series) -> Codes:
-    ranks, size = _null_last(column.rank("dense"))  # They start at 1, so slot 0 stays idle.
+def _factorize_by_sorting(column: pl.Series) -> Codes:
+    ranks, size = _null_last(column.rank("dense"))  # They start at 1, so group id 0 stays idle.
     examples = np.full(size, -1)
     examples[ranks] = np.arange(len(ranks))
     return Codes(ranks, size, (Labels(column, examples),))
 
 
-def _code_few_texts(values: list[Any]) -> Codes:
+def _factorize_few_texts(values: list[Any]) -> Codes:
     """A dict does this in less time than polars takes to start a query."""
     labels = [*sorted(set(values) - {None}), None]
-    slot_of = {label: i for i, label in enumerate(labels)}
-    slots = np.fromiter(map(slot_of.__getitem__, values), np.intp, len(values))
-    return Codes(
-        slots, len(labels), (Labels(pl.Series("", labels, pl.String), range(len(labels))),)
-    )
+    id_of = {label: i for i, label in enumerate(labels)}
+    ids = np.fromiter(map(id_of.__getitem__, values), np.intp, len(values))
+    return Codes(ids, len(labels), (Labels(pl.Series("", labels, pl.String), range(len(labels))),))
 
 
-def _code_categories(column: pl.Series) -> Codes:
+def _factorize_categories(column: pl.Series) -> Codes:
     """Their integers are in any order, so a row is found for each and those rows are sorted."""
     codes, size = _null_last(column.to_physical())
     examples = np.full(size, -1)
@@ -175,10 +173,10 @@ def _code_categories(column: pl.Series) -> Codes:
         if size <= block.stop - block.start and examples.min() >= 0:
             break
     present = np.flatnonzero(examples >= 0)
-    ranked = _code_by_sorting(column[examples[present]])
-    slots = np.zeros(size, np.intp)
-    slots[present] = ranked.slots()
-    return Codes(codes, ranked.size, ranked.labels, table=slots)
+    ranked = _factorize_by_sorting(column[examples[present]])
+    ids = np.zeros(size, np.intp)
+    ids[present] = ranked.ids()
+    return Codes(codes, ranked.size, ranked.labels, table=ids)
 
 
 def chunks(column: Column) -> list[Chunk] | None:

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from frame_metrics import _messages as messages
+from frame_metrics._backends import polars_columns
+from frame_metrics._backends.frame import Dtypes, LocalFrame, as_vector
+from frame_metrics._backends.polars_columns import describe_dtype
 from frame_metrics._checks import is_array
 from frame_metrics._engines.memory import Store
 from frame_metrics._engines.polars import PolarsEngine, nan_to_null, translator
 from frame_metrics._engines.protocol import Values
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows, Rows, in_best_engine
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.bins import Bins
+from frame_metrics._groups.bins import BinKey
 from frame_metrics._groups.calendars import Calendar
 from frame_metrics._groups.columns import EXACT_MICROSECONDS
-from frame_metrics._groups.keys import Field, Key
-from frame_metrics._hosts import polars_columns
-from frame_metrics._hosts.frame import LocalFrame, Schema, as_vector
-from frame_metrics._hosts.polars_columns import describe_dtype
+from frame_metrics._groups.keys import Field, FieldKey
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
 _FLOAT_BITS: dict[Any, int] = {pl.Float16: 16, pl.Float32: 32}
@@ -148,17 +148,17 @@ class PolarsFrame(LocalFrame):
         return [*self._labelled.values(), *self._derived]
 
     def rows(self, needs_sorting: bool = False) -> Rows:
-        native = PolarsEngine(self.host, self._select)
+        native = PolarsEngine(self.backend, self._select)
         if self._eager is None and not _is_in_memory(self._frame.lazy()):
-            return Rows(self.host, self.inputs, native=native)
+            return Rows(self.backend, self.inputs, native)
         # polars can panic on such keys, where NumPy's route codes them or names the cause.
         dtypes = (field.source.dtype for field in self._fields())
         if needs_sorting or any(d.is_nested() or isinstance(d, pl.Object) for d in dtypes):
             return self.load()
-        return Rows(self.host, self.inputs, self._store(self._in_memory()), native)
+        return in_best_engine(self._store(self._in_memory()), self.inputs, native)
 
-    def load(self) -> Rows:
-        return Rows(self.host, self.inputs, self._store(self._in_memory()))
+    def load(self) -> MemoryRows:
+        return MemoryRows(self._store(self._in_memory()), self.inputs)
 
     def _in_memory(self) -> pl.DataFrame | pl.LazyFrame:
         """The frame, eager if that costs nothing."""
@@ -168,11 +168,11 @@ class PolarsFrame(LocalFrame):
 
     def _store(self, frame: pl.DataFrame | pl.LazyFrame) -> Store:
         if frame is self._eager:
-            return Store(self.host, frame.height, self._read)
+            return Store(self.backend, frame.height, self._read)
         if isinstance(frame, pl.DataFrame):
-            return Store(self.host, frame.height, cache(partial(_read_from, frame)))
+            return Store(self.backend, frame.height, cache(partial(_read_from, frame)))
         columns = _collect(frame, self._fields())
-        return Store(self.host, len(next(iter(columns.values()))), columns.__getitem__)
+        return Store(self.backend, len(next(iter(columns.values()))), columns.__getitem__)
 
     def _select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> pl.LazyFrame:
         columns = [_as_float(given).alias(name) for name, given in values.items()]
@@ -183,11 +183,11 @@ class PolarsFrame(LocalFrame):
             )
         return _on_every_row(self._frame, columns)
 
-    def deliver(self, schema: Schema, compute: Callable[[], dict[Hashable, Column]]) -> Any:
+    def deliver(self, schema: Dtypes, compute: Callable[[], dict[Hashable, Column]]) -> Any:
         if self._eager is not None:
-            return self.host.frame(compute())
+            return self.backend.frame(compute())
         dtypes = {str(name): _dtype(kind) for name, kind in schema.items()}
-        return _when_collected(dtypes, lambda: self.host.frame(compute()))
+        return _when_collected(dtypes, lambda: self.backend.frame(compute()))
 
     def with_columns(self, columns: Mapping[str, Term], check: Callable[[], object] | None) -> Any:
         translate = translator([_as_float(values) for values in self.inputs])
@@ -203,13 +203,13 @@ class PolarsFrame(LocalFrame):
             return checked()
         return _when_collected(self._frame.with_columns(added).collect_schema(), checked)
 
-    def filter(self, keep: Callable[[Rows], Array]) -> Any:
+    def filter(self, keep: Callable[[MemoryRows], Array]) -> Any:
         if self._eager is not None:
             return self._eager.filter(keep(self.load()))
 
         def filtered() -> pl.DataFrame:
             frame = self._frame.lazy().collect()
-            return frame.filter(keep(Rows(self.host, self.inputs, self._store(frame))))
+            return frame.filter(keep(MemoryRows(self._store(frame), self.inputs)))
 
         return _when_collected(self._frame.collect_schema(), filtered)
 
@@ -261,16 +261,16 @@ def _as_float(values: Values) -> pl.Expr:
     return column if isinstance(dtype, pl.Float64) else column.cast(pl.Float64)
 
 
-def _dtype(kind: Key | type) -> pl.DataType:
-    if not isinstance(kind, Key):
+def _dtype(kind: FieldKey | type) -> pl.DataType:
+    if isinstance(kind, type):
         return _DTYPES[kind]
-    assert kind.field is not None
     dtype: pl.DataType = kind.field.source.dtype
-    if not isinstance(kind.spec, Bins):
-        return dtype
-    if not isinstance(kind.spec.cut, Calendar):
-        return pl.String()
-    return pl.Int64() if dtype.is_numeric() else dtype
+    match kind:
+        case BinKey(cut=Calendar()):
+            return pl.Int64() if dtype.is_numeric() else dtype
+        case BinKey():
+            return pl.String()
+    return dtype
 
 
 def _when_collected(

@@ -1,4 +1,4 @@
-"""Finds groups among other groups by their typed values, whichever hosts hold them.
+"""Finds groups among other groups by their typed values, whichever backends hold them.
 
 Numbers match by value whatever their width, times by instant whatever their unit or zone, and
 null matches null. Nothing matches across kinds.
@@ -9,26 +9,26 @@ from itertools import repeat
 
 import numpy as np
 
-from frame_metrics._groups.cells import Cells
-from frame_metrics._groups.columns import Typed, sorted_distinct
+from frame_metrics._groups.columns import TypedValues, sorted_distinct
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._typing import Array
 
 _PLAIN_KINDS = {"numbers", "text", "objects"}
 
 
-def are_comparable(a: Typed, b: Typed) -> bool:
+def are_comparable(a: TypedValues, b: TypedValues) -> bool:
     kinds = {a.kind, b.kind}
     return len(kinds) == 1 or ("objects" in kinds and kinds <= _PLAIN_KINDS)
 
 
-def typed_keys(cells: Cells) -> list[Typed]:
-    return [cells.host.typed(column) for column in cells.keys.values()]
+def typed_keys(stats: GroupStats) -> list[TypedValues]:
+    return [stats.backend.typed(column) for column in stats.keys.values()]
 
 
 class ValueIndex:
     """Numbers a key's distinct values, from 0 up to `size`. Null has the last number."""
 
-    def __init__(self, key: Typed) -> None:
+    def __init__(self, key: TypedValues) -> None:
         self._key = key
         self._by_object: dict[object, int] | None = None
         if key.values.dtype.kind == "O":
@@ -37,7 +37,7 @@ class ValueIndex:
             self._distinct = sorted_distinct(key.values)
         self.size = len(self._distinct) + 1
 
-    def find(self, key: Typed) -> Array:
+    def find(self, key: TypedValues) -> Array:
         """Each value's number, or -1."""
         numbers = np.full(len(key.is_known), self.size - 1)
         is_possible = len(self._distinct) and are_comparable(key, self._key)
@@ -55,7 +55,7 @@ class ValueIndex:
 class GroupIndex:
     """Made once, it finds any number of other groups in time that grows only with those."""
 
-    def __init__(self, keys: Sequence[Typed], size: int) -> None:
+    def __init__(self, keys: Sequence[TypedValues], size: int) -> None:
         self._steps: list[tuple[ValueIndex, Array]] = []
         group = np.zeros(size, np.intp)
         for key in keys:
@@ -65,7 +65,7 @@ class GroupIndex:
         self._positions = np.full(size + 1, -1)
         self._positions[group] = np.arange(size)
 
-    def find(self, keys: Sequence[Typed], size: int) -> Array:
+    def find(self, keys: Sequence[TypedValues], size: int) -> Array:
         """Where each of these groups stands among the index's own, or -1."""
         group = np.zeros(size, np.intp)
         for key, (values, known) in zip(keys, self._steps, strict=True):

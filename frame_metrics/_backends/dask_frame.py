@@ -1,4 +1,4 @@
-"""Dask frames: each partition is reduced in memory, and the workers merge the cells."""
+"""Dask frames: each partition is reduced in memory, and the workers merge the stats."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,23 @@ from dask.delayed import delayed
 from pandas.api import types
 
 from frame_metrics import _messages as messages
+from frame_metrics._backends import pandas_columns
+from frame_metrics._backends.frame import Frame
+from frame_metrics._backends.pandas_frame import CONVERSIONS, PandasFrame
 from frame_metrics._checks import check_label
 from frame_metrics._engines import passes
 from frame_metrics._engines.memory import Store
 from frame_metrics._engines.protocol import Input, Lookup, Query, Values
-from frame_metrics._engines.rows import ComputedKey, Rows
+from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import Quantile, Statistic
 from frame_metrics._formulas.terms import Term, find
-from frame_metrics._groups.alignment import GroupIndex, typed_keys
-from frame_metrics._groups.cells import Cells, merge_cells
+from frame_metrics._groups.bins import ComputedKey
+from frame_metrics._groups.group_stats import GroupStats, combine_stats
 from frame_metrics._groups.keys import Field, Key, Keys, union
+from frame_metrics._groups.matching import GroupIndex, typed_keys
 from frame_metrics._groups.threads import on_one_thread
 from frame_metrics._groups.thresholds import THRESHOLDS
-from frame_metrics._hosts import pandas_columns
-from frame_metrics._hosts.frame import Frame
-from frame_metrics._hosts.pandas_frame import CONVERSIONS, PandasFrame
 from frame_metrics._typing import Array, Column, TimeKind, ValueSpec
 
 
@@ -68,7 +69,7 @@ class DaskFrame(Frame):
         return field.source
 
     def rows(self, needs_sorting: bool = False) -> Rows:
-        return Rows(self.host, self.inputs, native=_DaskEngine(self._frame))
+        return Rows(self.backend, self.inputs, _DaskEngine(self._frame))
 
 
 @dataclass
@@ -78,7 +79,7 @@ class _DaskEngine:
     takes_moments = True
     sorts_all_rows = False
 
-    def reduce(self, query: Query) -> Cells:
+    def reduce(self, query: Query) -> GroupStats:
         if any(isinstance(statistic, Quantile) for statistic in query.statistics):
             raise NotImplementedError(
                 "An exact median or quantile by group needs each group's rows in one place, and "
@@ -92,12 +93,14 @@ class _DaskEngine:
         while len(parts) > 1:
             step = THRESHOLDS.merged_partitions
             starts = range(0, len(parts), step)
-            parts = [delayed(_merge)(*parts[i : i + step]) for i in starts]
+            parts = [delayed(_combine)(*parts[i : i + step]) for i in starts]
         keys, size, statistics = parts[0].compute()
-        return Cells(pandas_columns, dict(zip(query.keys, keys, strict=True)), size, statistics)
+        return GroupStats(
+            pandas_columns, dict(zip(query.keys, keys, strict=True)), size, statistics
+        )
 
 
-# Cells as they travel: their keys' columns, their number and their statistics.
+# GroupStats as they travel: their keys' columns, their number and their statistics.
 _Packed = tuple[list[Column], int, dict[Term, Array]]
 
 
@@ -124,17 +127,18 @@ class _Job:
     @classmethod
     def of(cls, query: Query) -> "_Job":
         inputs: dict[int, Values | _Table] = {}
-        indexes: dict[Cells, GroupIndex] = {}
+        indexes: dict[GroupStats, GroupIndex] = {}
         for column in find([*query.statistics, *query.key_terms.values()], [Op.COLUMN]):
             match query.inputs[column.value]:
                 case Values() as values:
                     inputs[column.value] = values
-                case Lookup(cells, by_cell):
-                    if cells not in indexes:
-                        indexes[cells] = GroupIndex(typed_keys(cells), cells.size)
-                    inputs[column.value] = _Table(tuple(cells.keys), indexes[cells], by_cell)
-        keys = union(query.keys, *(tuple(cells.keys) for cells in indexes))
-        fields = [own.field for own in (*keys, *inputs.values()) if not isinstance(own, _Table)]
+                case Lookup(stats, by_group):
+                    if stats not in indexes:
+                        indexes[stats] = GroupIndex(typed_keys(stats), stats.size)
+                    inputs[column.value] = _Table(tuple(stats.keys), indexes[stats], by_group)
+        keys = union(query.keys, *(tuple(stats.keys) for stats in indexes))
+        fields = [key.stored for key in keys]
+        fields += [own.field for own in inputs.values() if isinstance(own, Values)]
         labels = frozenset(field.name for field in fields if field is not None)
         return cls(query.keys, query.statistics, query.key_terms, inputs, labels)
 
@@ -150,7 +154,7 @@ class _Job:
         store = Store(pandas_columns, len(partition), lambda f: columns.get(f, read(f)))
         computed = {key: ComputedKey(term, np.asarray) for key, term in self.key_terms.items()}
         inputs: list[Any] = [None] * (max(self.inputs, default=-1) + 1)
-        rows = Rows(pandas_columns, inputs, store, computed=computed)
+        rows = MemoryRows(store, inputs, computed)
         for position, values in self.inputs.items():
             if isinstance(values, Values):
                 own = frame.field("frame", values.field.name)
@@ -163,22 +167,22 @@ class _Job:
         for position, table in self.inputs.items():
             if isinstance(table, _Table):
                 rows.inputs[position] = _own_lookup(rows, table)
-        cells = passes.reduce(rows, self.keys, self.statistics)
-        return list(cells.keys.values()), cells.size, cells.statistics
+        stats = passes.reduce(rows, self.keys, self.statistics)
+        return list(stats.keys.values()), stats.size, stats.statistics
 
 
 def _own_lookup(rows: Rows, table: _Table) -> Input:
-    cells = rows.reduce(table.keys, [])
-    found = table.index.find(typed_keys(cells), cells.size)
-    return Lookup(cells, np.where(found < 0, np.nan, table.values[found]))
+    stats = rows.reduce(table.keys, [])
+    found = table.index.find(typed_keys(stats), stats.size)
+    return Lookup(stats, np.where(found < 0, np.nan, table.values[found]))
 
 
-def _merge(*parts: _Packed) -> _Packed:
+def _combine(*parts: _Packed) -> _Packed:
     keys = [Key(i) for i in range(len(parts[0][0]))]
-    cells = merge_cells(
+    stats = combine_stats(
         *(
-            Cells(pandas_columns, dict(zip(keys, columns, strict=True)), size, statistics)
+            GroupStats(pandas_columns, dict(zip(keys, columns, strict=True)), size, statistics)
             for columns, size, statistics in parts
         )
     )
-    return list(cells.keys.values()), cells.size, cells.statistics
+    return list(stats.keys.values()), stats.size, stats.statistics

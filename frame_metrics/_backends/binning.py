@@ -2,53 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
+from frame_metrics._backends.frame import Frame
 from frame_metrics._engines.narrowing import quantiles_of_all_rows, value_ranges
-from frame_metrics._engines.rows import ComputedKey, Rows
+from frame_metrics._engines.rows import MemoryRows, R, Rows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.statistics import Quantile
 from frame_metrics._formulas.terms import ONE, TRUE, Term
 from frame_metrics._groups.bins import Edges, shortest_between
 from frame_metrics._groups.calendars import Calendar
-from frame_metrics._groups.keys import Field
-from frame_metrics._hosts.frame import Frame
 
 
-def cut_keys(frame: Frame, rows: Rows, weight: Term = ONE) -> Rows:
-    """Returns the same rows, now able to group by the frame's keys of bins."""
-    for key, (values, *instants) in frame.binned.items():
-        assert key.field is not None
-        cut = key.spec.cut
-        if isinstance(cut, Calendar):
-            rows.computed[key] = _periods(frame, key.field, cut, values, *instants)
-            continue
-        shown = equal_bins(rows, values, cut, weight) if isinstance(cut, int) else cut
-        stored = shown if isinstance(cut, int) else cut.as_stored_in(key.field.float_bits)
-        labels = partial(rows.host.intervals, [-math.inf, *shown.edges, math.inf])
-        rows.computed[key] = ComputedKey(stored.term(values), labels)
+def add_bin_keys(frame: Frame, rows: R, weight: Term = ONE) -> R:
+    """Returns the same rows, now able to group by the frame's bin keys."""
+    for key in frame.bin_keys():
+        if isinstance(cut := key.cut, Calendar):
+            rows.computed[key] = key.by_calendar(rows.backend, cut, frame.like(key.field))
+        else:
+            edges = equal_bins(rows, key.values, cut, weight) if isinstance(cut, int) else cut
+            rows.computed[key] = key.by_edges(rows.backend, edges)
     return rows
-
-
-def _periods(
-    frame: Frame, field: Field, calendar: Calendar, local: Term, utc: Term | None = None
-) -> ComputedKey:
-    host, like = frame.host, frame.like(field)
-    if calendar.every.unit == "i":
-        return ComputedKey(
-            calendar.term(local), lambda periods: host.nullable_integers(calendar.starts(periods))
-        )
-    if utc is None:
-        return ComputedKey(
-            calendar.term(local),
-            lambda periods: host.from_times(calendar.starts(periods), like, local=True),
-        )
-    return ComputedKey(
-        calendar.zoned_term(local, utc),
-        lambda periods: host.from_times(calendar.zoned_starts(periods), like, local=False),
-    )
 
 
 @np.errstate(all="ignore")
@@ -72,7 +47,7 @@ def equal_bins(rows: Rows, values: Term, count: int, weight: Term) -> Edges:
 
 def overall_quantiles(rows: Rows, quantiles: Sequence[Quantile]) -> list[float]:
     """Returns quantiles of all the rows. A query would sort for each, so it narrows in instead."""
-    if rows.store is None:
+    if not isinstance(rows, MemoryRows):
         found = quantiles_of_all_rows(rows, quantiles)
     else:
         found = rows.reduce((), quantiles).statistics

@@ -1,4 +1,4 @@
-"""The small table of statistics, one cell per group, and how cells merge into larger groups."""
+"""The small table of statistics, one group per group, and how stats combine into larger groups."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from frame_metrics._formulas.evaluation import Evaluator
-from frame_metrics._formulas.statistics import Merger, Parts, Quantile, Statistic
+from frame_metrics._formulas.statistics import Combiner, Parts, Quantile, Statistic
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.columns import Host
+from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.grouping import number_groups
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._typing import Array, Column
@@ -18,7 +18,7 @@ from frame_metrics._typing import Array, Column
 
 @dataclass(frozen=True)
 class Membership:
-    """The `Merger` for parts that each belong to one of `size` groups."""
+    """The `Combiner` for parts that each belong to one of `size` groups."""
 
     group: Array
     size: int
@@ -35,24 +35,24 @@ class Membership:
         return np.asarray(wholes[self.group])
 
 
-def merge_statistics(parts: Parts, merger: Merger) -> dict[Term, Array]:
+def combine_statistics(parts: Parts, combiner: Combiner) -> dict[Term, Array]:
     """Quantiles do not come along."""
     return {
-        statistic: statistic.merge(parts, merger)
+        statistic: statistic.combine(parts, combiner)
         for statistic in parts
         if isinstance(statistic, Statistic) and not isinstance(statistic, Quantile)
     }
 
 
 @dataclass(eq=False)
-class Cells:
-    host: Host
+class GroupStats:
+    backend: Backend
     keys: dict[Key, Column]
     size: int
     statistics: dict[Term, Array] = field(default_factory=dict)
 
     def __getitem__(self, formula: Term) -> Array:
-        """The value of a formula of statistics in each cell."""
+        """The value of a formula of statistics in each group."""
         values = self.statistics.get(formula)
         if values is None:
             evaluator = Evaluator([formula])
@@ -60,36 +60,38 @@ class Cells:
             values = evaluator.next()
         return values
 
-    def describe(self, cell: int) -> str:
+    def describe(self, group: int) -> str:
         return ", ".join(
-            f"{key.name}={self.host.to_list(column[cell : cell + 1])[0]!r}"
+            f"{key.name}={self.backend.to_list(column[group : group + 1])[0]!r}"
             for key, column in self.keys.items()
         )
 
-    def take(self, positions: Array) -> Cells:
-        keys = {key: self.host.take(column, positions) for key, column in self.keys.items()}
+    def take(self, positions: Array) -> GroupStats:
+        keys = {key: self.backend.take(column, positions) for key, column in self.keys.items()}
         statistics = {term: values[positions] for term, values in self.statistics.items()}
-        return Cells(self.host, keys, len(positions), statistics)
+        return GroupStats(self.backend, keys, len(positions), statistics)
 
-    def parents(self, keys: Keys) -> tuple[Cells, Membership]:
-        """The groups by some of the keys, without statistics, and each cell's group."""
-        group, size, labels = number_groups(self.host, [self.keys[k] for k in keys], self.size)
-        return Cells(self.host, dict(zip(keys, labels, strict=True)), size), Membership(group, size)
+    def parents(self, keys: Keys) -> tuple[GroupStats, Membership]:
+        """The groups by some of the keys, without statistics, and each group's group."""
+        group, size, labels = number_groups(self.backend, [self.keys[k] for k in keys], self.size)
+        return GroupStats(self.backend, dict(zip(keys, labels, strict=True)), size), Membership(
+            group, size
+        )
 
-    def roll_up(self, keys: Keys) -> Cells:
-        """Merge cells into the groups by some of their keys."""
+    def roll_up(self, keys: Keys) -> GroupStats:
+        """Merge stats into the groups by some of their keys."""
         merged, membership = self.parents(keys)
-        merged.statistics = merge_statistics(self.statistics, membership)
+        merged.statistics = combine_statistics(self.statistics, membership)
         return merged
 
-    def in_key_order(self) -> Cells:
+    def in_key_order(self) -> GroupStats:
         ordered, membership = self.parents(tuple(self.keys))
         order = np.empty(self.size, np.intp)
         order[membership.group] = np.arange(self.size)
         ordered.statistics = {term: values[order] for term, values in self.statistics.items()}
         return ordered
 
-    def absorb(self, other: Cells) -> None:
+    def absorb(self, other: GroupStats) -> None:
         """Take on the statistics of another pass over the same groups."""
         if other.size != self.size:
             raise RuntimeError(
@@ -100,15 +102,18 @@ class Cells:
 
 
 @np.errstate(all="ignore")
-def merge_cells(*parts: Cells) -> Cells:
-    """The cells of several sets of rows together. Their keys correspond by position."""
+def combine_stats(*parts: GroupStats) -> GroupStats:
+    """The stats of several sets of rows together. Their keys correspond by position."""
     parts = tuple(part for part in parts if part.size) or parts[:1]
     first = parts[0]
     if len(parts) == 1:
         return first
     columns: Sequence[Column] = [
-        first.host.stack(own) for own in zip(*(part.keys.values() for part in parts), strict=True)
+        first.backend.stack(own)
+        for own in zip(*(part.keys.values() for part in parts), strict=True)
     ]
     statistics = {s: np.concatenate([part[s] for part in parts]) for s in first.statistics}
     keys = dict(zip(first.keys, columns, strict=True))
-    return Cells(first.host, keys, sum(p.size for p in parts), statistics).roll_up(tuple(keys))
+    return GroupStats(first.backend, keys, sum(p.size for p in parts), statistics).roll_up(
+        tuple(keys)
+    )

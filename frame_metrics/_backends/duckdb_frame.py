@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import duckdb
 import pyarrow as pa
 
+from frame_metrics._backends.sql_frame import SqlFrame, SqlKind
 from frame_metrics._groups.keys import Field
-from frame_metrics._hosts.sql_frame import Kind, SqlFrame
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, SqlKind] = {
     **dict.fromkeys(("float", "double"), "floats"),
     **dict.fromkeys(("boolean", "null"), "flags"),
     **dict.fromkeys(("varchar", "enum"), "text"),
@@ -22,7 +22,7 @@ _KINDS: dict[str, Kind] = {
 _SPELLINGS = (("a", "A"), ("a", "\u00e1"), ("\u00e1", "a\u0301"))
 
 
-def _kind(name: str) -> Kind:
+def _kind(name: str) -> SqlKind:
     if name.endswith(("int", "integer", "decimal")):
         return "numbers"
     if name.startswith(("date", "timestamp")):

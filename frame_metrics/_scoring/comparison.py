@@ -7,22 +7,22 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from frame_metrics._engines.rows import Rows
-from frame_metrics._formulas.binding import Line, Score
+from frame_metrics._formulas.binding import BoundMetrics, Score
 from frame_metrics._formulas.gradient import is_additive
 from frame_metrics._formulas.metric import TARGETS, Metric
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.ops import mean, total
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.keys import Keys
 from frame_metrics._scoring.differences import MOST_REFERENCES, needed_for_pairs, standard_errors
-from frame_metrics._scoring.influence import Spread, needed_with_score
+from frame_metrics._scoring.grain import Units
+from frame_metrics._scoring.influence import Influence, needed_with_score
 from frame_metrics._scoring.intervals import has_interval
-from frame_metrics._scoring.pairing import Units, on_shared_rows, on_shared_units, units_of
+from frame_metrics._scoring.observations import Level
+from frame_metrics._scoring.pairing import on_shared_rows
 from frame_metrics._scoring.plan import Plan
 from frame_metrics._scoring.ranking import leaderboard, q_values, ranks
-from frame_metrics._scoring.run import Level, Sample, measure_levels, open_rows, samples
-from frame_metrics._scoring.scores import Heading, LevelScores, Rank, counts_of
+from frame_metrics._scoring.result import LevelTable, Rank
+from frame_metrics._scoring.run import start
 from frame_metrics._typing import Array
 
 # A model's position, or a rule.
@@ -33,9 +33,9 @@ _ROUNDING = 4e-15
 # A copy of a model in float32 differs from it by about this share of its score.
 _SINGLE_ROUNDING = 1e-6
 _FAR_TAIL_FREEDOM = 0.75
-_MEAN_ACTUAL = Metric(" size", lambda y, p: mean(abs(y)))
-_MEAN_SIZE = Metric(" size", lambda y, p: mean(abs(y) + abs(p)))
-_TOTAL_SIZE = Metric(" size", lambda y, p: total(abs(y) + abs(p)))
+_MEAN_ACTUAL = Metric("size", lambda y, p: mean(abs(y)))
+_MEAN_SIZE = Metric("size", lambda y, p: mean(abs(y) + abs(p)))
+_TOTAL_SIZE = Metric("size", lambda y, p: total(abs(y) + abs(p)))
 
 
 def size_metric(metric: Metric) -> Metric:
@@ -46,36 +46,36 @@ def size_metric(metric: Metric) -> Metric:
 
 
 @dataclass(frozen=True)
-class Contest:
-    # Its metrics are the one to rank by, and that one's `size_metric`.
+class Comparison:
+    """A comparison ranks a plan's models by one metric, and tests each against its reference."""
+
     plan: Plan
+    metric: Metric
     reference: Reference = "best"
     tolerance: float = 0.0
     min_coverage: float = 0.5
 
     @property
-    def metric(self) -> Metric:
-        return self.plan.options.metrics[0]
+    def metrics(self) -> tuple[Metric, ...]:
+        """The metrics that must be scored for the comparison."""
+        return self.metric, size_metric(self.metric)
 
     @property
     def _is_tested(self) -> bool:
-        if self.plan.cluster is None or not has_interval(self.plan, self.metric):
+        if self.plan.independence is None or not has_interval(self.plan, self.metric):
             return False
-        return self.plan.units is not None or not self.metric._uses(Op.PERCENTILE)
-
-    def heading(self) -> Heading:
-        return Heading(self.plan, self.columns())
+        return self.plan.grain.units is not None or not self.metric._uses(Op.PERCENTILE)
 
     def columns(self) -> list[tuple[str, type]]:
         columns: list[tuple[str, type]] = [(name, int) for name in self.counts()]
         columns.append((self.metric.name, float))
-        if self.plan.units is not None:
+        if self.plan.grain.units is not None:
             columns.append((f"{self.metric.name}_units", int))
         columns += [("rank", Rank), ("skill", float), ("diff", float)]
-        if self.plan.cluster is not None:
+        if self.plan.independence is not None:
             columns += [(name, float) for name in ("diff_low", "diff_high", "p_value", "q_value")]
             columns.append(("verdict", str))
-        if self.plan.units is not None:
+        if self.plan.grain.units is not None:
             columns += [(name, float) for name in ("mean_rank", "win_rate", "gmean_skill")]
         return columns
 
@@ -84,46 +84,50 @@ class Contest:
         counts.insert(counts.index("n_zero") + 1, "n_unpaired")
         return counts
 
+    def run(self) -> list[LevelTable]:
+        """Compares the models at each level, where they are paired anew."""
+        run, plan, tables = start(self.plan), self.plan, []
+        for keys in plan.levels:
+            [level] = run.score(
+                self.metrics,
+                [keys],
+                models=on_shared_rows(plan, run.rows, keys, self.min_coverage),
+                independence=plan.independence,
+                ranked_by=self.metric,
+                needs=self.needed,
+            )
+            tables.append(self.judge(level))
+        return tables
+
     @np.errstate(all="ignore")
-    def run(self) -> list[LevelScores]:
-        rows = open_rows(self.plan)
-        return [self._run_level(rows, level) for level in self.plan.levels]
-
-    def _run_level(self, rows: Rows, keys: Keys) -> LevelScores:
-        models = on_shared_rows(self.plan, rows, keys, self.min_coverage)
-        [sample] = samples(self.plan, Sample(rows, models, [keys]))
-        sample = on_shared_units(self.plan, sample)
-        lines = sample.lines(self.plan)
-        [level] = measure_levels(self.plan, sample, lines, self.needed(lines))
-        return LevelScores.of(sample.rows, level.cells, self.judge(sample, level, lines))
-
-    def judge(self, sample: Sample, level: Level, lines: Sequence[Line]) -> dict[str, Array]:
-        """The columns of the heading."""
-        plan, metric, cells = self.plan, self.metric, level.cells
-        formulas = [line.scores[0] for line in lines]
-        scores = np.array([cells[formula.value] for formula in formulas])
-        noise = self._noise(scores, np.array([cells[line.scores[1].value] for line in lines]))
+    def judge(self, level: Level) -> LevelTable:
+        """Returns the comparison's columns for a level that was scored in `metrics`."""
+        plan, metric = self.plan, self.metric
+        scores = level.scores(metric)
+        noise = self._noise(scores, level.scores(size_metric(metric)))
         rank = ranks(metric._as_loss(scores), noise)[0]
         reference = self._references(rank)
         against = np.take_along_axis(scores, reference, axis=0)
-        is_loss, factor = metric.direction == "minimize", metric._factor(plan.options.percent)
-        columns = counts_of(cells, lines, self.counts()) | {
+        is_loss, factor = metric.direction == "minimize", metric._factor(plan.percent)
+        columns = {name: level.counts(name) for name in self.counts()} | {
             metric.name: factor * scores,
-            f"{metric.name}_units": np.array([cells[formula.size] for formula in formulas]),
+            f"{metric.name}_units": level.sizes(metric),
             "rank": rank,
             "skill": np.where(is_loss & (against > 0), 1 - scores / against, np.nan),
             "diff": factor * (scores - against),
         }
-        if plan.cluster is not None:
-            spread = Spread(plan, sample, level)
-            margin, p_value, q_value = self._test(spread, formulas, scores, reference, noise)
+        if plan.independence is not None:
+            influence = Influence(level, plan.independence.clusters)
+            margin, p_value, q_value = self._test(
+                influence, level.formulas(metric), scores, reference, noise
+            )
             columns["diff_low"] = columns["diff"] - factor * margin
             columns["diff_high"] = columns["diff"] + factor * margin
             columns["p_value"], columns["q_value"] = p_value, q_value
             columns["verdict"] = self._verdicts(scores, rank, reference, columns["q_value"])
-        if plan.units is not None:
-            columns |= self._leaderboard(units_of(sample), scores, reference)
-        return columns
+        if isinstance(level.observations, Units):
+            columns |= self._leaderboard(level.observations, scores, reference)
+        return LevelTable(level.rows.labelled(level.stats), columns)
 
     def _noise(self, scores: Array, sizes: Array) -> Array:
         """For each column, the gap in the metric that rounding alone can make."""
@@ -142,24 +146,25 @@ class Contest:
             return np.broadcast_to((np.arange(len(rank)) - 1).clip(0)[:, None], rank.shape)
         return np.full(rank.shape, self.reference)
 
-    def needed(self, lines: Sequence[Line]) -> list[Term]:
+    def needed(self, bound: Sequence[BoundMetrics]) -> list[Term]:
         """What spares the tests a pass of their own, where the pairs are few or known."""
-        scores = [line.scores[0] for line in lines]
+        scores = [own.scores[self.metric] for own in bound]
         needed = [score.size for score in scores]
-        if not self._is_tested:
+        if self.plan.independence is None or not self._is_tested:
             return needed
+        clusters = self.plan.independence.clusters
         if self.reference == "best":
             pairs = list(combinations(scores, 2)) if len(scores) <= MOST_REFERENCES else []
         elif self.reference == "previous":
             pairs = list(pairwise(scores))
         else:
             pairs = [(s, scores[self.reference]) for s in scores if s is not scores[self.reference]]
-        needed += needed_for_pairs(self.plan, pairs, self.metric.direction in TARGETS)
-        return needed + [term for s in scores for term in needed_with_score(self.plan, s)]
+        needed += needed_for_pairs(clusters, pairs, self.metric.direction in TARGETS)
+        return needed + [term for s in scores for term in needed_with_score(clusters, s)]
 
     def _test(
         self,
-        spread: Spread,
+        influence: Influence,
         formulas: Sequence[Score],
         scores: Array,
         reference: Array,
@@ -172,7 +177,7 @@ class Contest:
             undefined = np.full(scores.shape, np.nan)
             return undefined, undefined, undefined
         target = TARGETS.get(self.metric.direction)
-        errors = standard_errors(self.plan, spread, formulas, reference, target is not None)
+        errors = standard_errors(self.plan, influence, formulas, reference, target is not None)
         against = np.take_along_axis(scores, reference, axis=0)
         least = (
             _SINGLE_ROUNDING * abs(against) / np.sqrt(errors.freedom) + noise + np.finfo(float).tiny
@@ -194,7 +199,7 @@ class Contest:
 
     @property
     def _alpha(self) -> float:
-        return 1 - (self.plan.options.ci or 0.95)
+        return 1 - (self.plan.ci or 0.95)
 
     def _verdicts(self, scores: Array, rank: Array, reference: Array, q_value: Array) -> Array:
         loss = self.metric._as_loss(scores)
@@ -209,12 +214,12 @@ class Contest:
         return np.select(list(cases.values()), list(cases), "unclear")
 
     def _leaderboard(self, units: Units, scores: Array, reference: Array) -> dict[str, Array]:
-        is_ranked = ~np.isnan(scores)[:, units.membership.group]
-        loss = np.where(is_ranked, self.metric._as_loss(units.scores), np.nan)
-        noise = self._noise(units.scores, units.sizes)
-        columns = leaderboard(loss, noise, reference, units.weights, units.membership)
+        own, membership = units.scores(self.metric), units.membership()
+        loss = np.where(np.isnan(scores)[:, membership.group], np.nan, self.metric._as_loss(own))
+        noise = self._noise(own, units.scores(size_metric(self.metric)))
+        columns = leaderboard(loss, noise, reference, units.weights(), membership)
         if self.metric.direction == "maximize":  # Such scores have no ratio, as they have no skill.
             columns["gmean_skill"] = np.full(scores.shape, np.nan)
-        if self.plan.options.percent:
+        if self.plan.percent:
             columns["win_rate"] *= 100
         return columns

@@ -8,25 +8,25 @@ import pandas as pd
 from pandas.api import types
 
 from frame_metrics._groups.columns import Codes, Labels
-from frame_metrics._groups.integers import code_integers
+from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.memory_layout import Chunk, is_fragmented
 from frame_metrics._groups.text_order import text_order
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
 
-def code(column: Column) -> Codes:
+def factorize(column: Column) -> Codes:
     if isinstance(column, np.ndarray):
         if column.dtype.kind in "biu":
-            return code_integers([column], column[:0])
-        return _code_by_hashing(column)
+            return factorize_integers([column], column[:0])
+        return _factorize_by_hashing(column)
     if isinstance(column, pd.Categorical):
-        return _code_categories(column)
+        return _factorize_categories(column)
     if (chunks := integer_chunks(column)) is not None:
-        return code_integers(chunks, column[:0])
+        return factorize_integers(chunks, column[:0])
     if isinstance(column, pd.arrays.ArrowExtensionArray):
-        return _code_arrow(column)
-    return _code_by_hashing(column)
+        return _factorize_arrow(column)
+    return _factorize_by_hashing(column)
 
 
 def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array] | None = None) -> Array:
@@ -63,7 +63,7 @@ def joined_if_fragmented(column: Column) -> Any:
     return pa.table([values], [""]).combine_chunks()[0] if is_short else values
 
 
-def _code_categories(column: Column) -> Codes:
+def _factorize_categories(column: Column) -> Codes:
     size = len(column.categories)
     labels = (Labels(column, np.append(np.arange(size), -1), are_integers=True),)
     if len(column) and column.codes.min() < 0:
@@ -71,7 +71,7 @@ def _code_categories(column: Column) -> Codes:
     return Codes(column.codes, size + 1, labels)
 
 
-def _code_by_hashing(column: Column) -> Codes:
+def _factorize_by_hashing(column: Column) -> Codes:
     codes, distinct = pd.factorize(column, size_hint=1 << 16 if len(column) > 1 << 16 else None)
     distinct = distinct.astype(column.dtype, copy=False)
     ranks, examples = _ranks(distinct)
@@ -92,7 +92,7 @@ def _ranks(distinct: Column) -> tuple[Array, Array]:
     return ranks, order
 
 
-def _code_arrow(column: Column) -> Codes:
+def _factorize_arrow(column: Column) -> Codes:
     import pyarrow as pa
 
     values = _arrow(column)
@@ -101,14 +101,14 @@ def _code_arrow(column: Column) -> Codes:
     if pa.types.is_dictionary(values.type) or pa.types.is_string_view(values.type):
         # A dictionary can repeat a value, and Arrow can neither sort nor pick from these types.
         plain = getattr(values.type, "value_type", pa.large_string())
-        codes = code(pd.arrays.ArrowExtensionArray(values.cast(plain)))
+        codes = factorize(pd.arrays.ArrowExtensionArray(values.cast(plain)))
         [labels] = codes.labels
         if pa.types.is_dictionary(values.type):
             examples = np.full(codes.size, -1)
-            examples[codes.slots()] = np.arange(len(column))
+            examples[codes.ids()] = np.arange(len(column))
             labels = Labels(column, examples)
         return Codes(codes.values, codes.size, (labels,), codes.offset, codes.table)
-    return _code_by_hashing(column)
+    return _factorize_by_hashing(column)
 
 
 def _sort_order(distinct: Column) -> Array:

@@ -11,11 +11,11 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from pyspark.sql import functions
 
+from frame_metrics._backends.sql_frame import SqlFrame, SqlKind
 from frame_metrics._groups.keys import Field
-from frame_metrics._hosts.sql_frame import Kind, SqlFrame
 from frame_metrics._typing import Column
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, SqlKind] = {
     **dict.fromkeys(("byte", "short", "integer", "long", "decimal"), "numbers"),
     **dict.fromkeys(("float", "double"), "floats"),
     **dict.fromkeys(("boolean", "void"), "flags"),

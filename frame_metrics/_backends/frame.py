@@ -8,29 +8,34 @@ import numpy as np
 
 from frame_metrics._checks import check_label, repeated
 from frame_metrics._engines.protocol import Clock, Values
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas.terms import Term, column
-from frame_metrics._groups.bins import Bins
+from frame_metrics._groups.bins import BinKey, Bins
 from frame_metrics._groups.calendars import Calendar
-from frame_metrics._groups.columns import Host
-from frame_metrics._groups.keys import Field, Key, Keys, as_list
+from frame_metrics._groups.columns import Backend
+from frame_metrics._groups.keys import (
+    ColumnKey,
+    Field,
+    FieldKey,
+    FieldKeys,
+    WindowKey,
+    as_list,
+)
 from frame_metrics._groups.windows import Rolling
 from frame_metrics._messages import ambiguous, no_column
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
 # Each column of a result: a key, or else int, float or str.
-Schema: TypeAlias = Mapping[Hashable, Key | type]
+Dtypes: TypeAlias = Mapping[Hashable, FieldKey | type]
 
 
 class Frame(ABC):
     """Names become fields, keys and "column" terms here, before any row is scored."""
 
-    def __init__(self, host: Host, labels: Sequence[Hashable]) -> None:
-        self.host, self.labels = host, labels
+    def __init__(self, backend: Backend, labels: Sequence[Hashable]) -> None:
+        self.backend, self.labels = backend, labels
         self.inputs: list[Values] = []
-        # For each key of bins, the term that it cuts and, where a clock repeats, the instants.
-        self.binned: dict[Key, tuple[Term, ...]] = {}
-        self._keys: dict[Hashable, Key] = {}
+        self._keys: dict[Hashable, FieldKey] = {}
 
     @abstractmethod
     def field(self, argument: str, spec: ValueSpec) -> Field:
@@ -58,9 +63,9 @@ class Frame(ABC):
         """The labels, if this is the library's own way to name several columns."""
         return None
 
-    def deliver(self, schema: Schema, compute: Callable[[], dict[Hashable, Column]]) -> Any:
+    def deliver(self, schema: Dtypes, compute: Callable[[], dict[Hashable, Column]]) -> Any:
         """The result, computed now or, for a lazy frame, when it is collected."""
-        return self.host.frame(compute())
+        return self.backend.frame(compute())
 
     def has(self, label: Hashable) -> bool:
         return label in self.labels
@@ -91,46 +96,54 @@ class Frame(ABC):
         field: Field = self.inputs[term.value].field
         return field
 
-    def keys(self, argument: str, spec: KeySpec) -> Keys:
+    def keys(self, argument: str, spec: KeySpec) -> FieldKeys:
+        """Resolves one key or a list of them. Equal keys are one object, across all arguments."""
         keys = [key for part in as_list(spec) for key in self._resolve(argument, part)]
         if twice := repeated([key.name for key in keys]):
             raise ValueError(f"{argument}: two keys are named {twice[0]!r}. Drop or rename one.")
         return tuple(keys)
 
-    def _resolve(self, argument: str, spec: KeySpec) -> list[Key]:
+    def _resolve(self, argument: str, spec: KeySpec) -> list[FieldKey]:
         if isinstance(spec, list):
             raise TypeError(f"{argument} takes one flat list of keys, but it holds {spec!r}.")
-        if isinstance(spec, Key):
-            return [spec]
         if isinstance(spec, Bins):
-            return [self._bins_key(argument, spec)]
+            return [self.bin_key(argument, self.field(argument, spec.column), spec)]
         if isinstance(spec, Rolling):
             [along] = self._resolve(argument, spec.column)
-            assert along.field is not None
             spec.window.check_suits(argument, self.time_kind(argument, along.field))
-            window = Key(along.name, along.field, spec, along)
+            window = WindowKey(along.name, along.field, spec, along, spec.window)
             return [self._keys.setdefault((along, spec.window), window)]
         fields = self.key_fields(argument, spec)
-        return [self._keys.setdefault(field, Key(field.name, field, spec)) for field in fields]
+        return [self._keys.setdefault(own, ColumnKey(own.name, own, spec)) for own in fields]
 
-    def _bins_key(self, argument: str, spec: Bins) -> Key:
-        is_resolved = isinstance(spec.column, Field)
-        field = spec.column if is_resolved else self.field(argument, spec.column)
+    def bin_key(self, argument: str, field: Field, spec: Bins) -> FieldKey:
+        """Returns the key that cuts this field as `spec` says."""
+        instants = None
         if isinstance(spec.cut, Calendar):
             spec.cut.every.check_suits(argument, kind := self.time_kind(argument, field))
-            values: tuple[Term, ...] = (self.time(argument, field, "local"),)
+            values = self.time(argument, field, "local")
             if kind == "zoned times" and spec.cut.splits_repeated_hour:
-                values += (self.time(argument, field),)
+                instants = self.time(argument, field)
         elif self.holds_dates(field):
             raise TypeError(
                 f"{argument}: column {field.name!r} holds dates, so bin it by a duration, as in "
                 f"fm.bins({field.name!r}, '1mo')."
             )
         else:
-            values = (self.term(Values(self.as_numbers(argument, field))),)
-        key = self._keys.setdefault((field, spec.cut), Key(field.name, field, spec))
-        self.binned[key] = values
-        return key
+            values = self.term(Values(self.as_numbers(argument, field)))
+        key = BinKey(field.name, field, spec, spec.cut, values, instants)
+        return self._keys.setdefault((field, spec.cut), key)
+
+    def bin_keys(self) -> list[BinKey]:
+        return [key for key in self._keys.values() if isinstance(key, BinKey)]
+
+    def is_time(self, key: FieldKey) -> bool:
+        """Tells whether a key's groups are dates or periods."""
+        return (
+            isinstance(key.cut, Calendar)
+            if isinstance(key, BinKey)
+            else self.holds_dates(key.field)
+        )
 
     def holds_dates(self, field: Field) -> bool:
         try:
@@ -143,7 +156,7 @@ class LocalFrame(Frame):
     """A pandas or polars frame, whose single rows can be worked on."""
 
     @abstractmethod
-    def load(self) -> Rows:
+    def load(self) -> MemoryRows:
         """The rows in memory. Of a lazy frame, the fields asked for so far are collected."""
 
     @abstractmethod
@@ -151,7 +164,7 @@ class LocalFrame(Frame):
         """The frame with these columns appended, once `check` has passed."""
 
     @abstractmethod
-    def filter(self, keep: Callable[[Rows], Array]) -> Any:
+    def filter(self, keep: Callable[[MemoryRows], Array]) -> Any:
         """The frame's rows for which `keep` is true."""
 
     def all_labels(self) -> Sequence[Hashable]:

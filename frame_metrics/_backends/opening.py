@@ -1,14 +1,14 @@
-"""Finds the host for a caller's frame."""
+"""Finds the backend for a caller's frame."""
 
 from typing import Any
 
 import pandas as pd
 import polars as pl
 
+from frame_metrics._backends.frame import Frame, LocalFrame
+from frame_metrics._backends.pandas_frame import PandasFrame
+from frame_metrics._backends.polars_frame import PolarsFrame
 from frame_metrics._checks import check_installed
-from frame_metrics._hosts.frame import Frame, LocalFrame
-from frame_metrics._hosts.pandas_frame import PandasFrame
-from frame_metrics._hosts.polars_frame import PolarsFrame
 
 # For the library and class of what is nearly a frame, the call that makes one of it.
 _CONVERSIONS = {
@@ -34,17 +34,17 @@ def open_frame(frame: Any, argument: str = "frame") -> Frame:
     ]
     if ("duckdb", "DuckDBPyRelation") in kinds:
         check_installed("duckdb")
-        from frame_metrics._hosts.duckdb_frame import DuckDBFrame
+        from frame_metrics._backends.duckdb_frame import DuckDBFrame
 
         return DuckDBFrame(frame)
     if ("pyspark", "DataFrame") in kinds and hasattr(type(frame), "sparkSession"):
         check_installed("spark")
-        from frame_metrics._hosts.spark_frame import SparkFrame
+        from frame_metrics._backends.spark_frame import SparkFrame
 
         return SparkFrame(frame)
     if ("dask", "DataFrame") in kinds or ("dask_expr", "DataFrame") in kinds:
         check_installed("dask")
-        from frame_metrics._hosts.dask_frame import DaskFrame
+        from frame_metrics._backends.dask_frame import DaskFrame
 
         return DaskFrame(frame)
     advice = next((f" Convert it with {_CONVERSIONS[k]}." for k in kinds if k in _CONVERSIONS), "")

@@ -9,21 +9,20 @@ import pandas as pd
 import pyarrow as pa
 
 from frame_metrics import _messages as messages
+from frame_metrics._backends import pandas_columns
+from frame_metrics._backends.frame import Frame
 from frame_metrics._engines import sql
 from frame_metrics._engines.protocol import Values
 from frame_metrics._engines.queries import Join
 from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.bins import Bins
-from frame_metrics._groups.cells import Cells
 from frame_metrics._groups.columns import EXACT_MICROSECONDS
+from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key
-from frame_metrics._hosts import pandas_columns
-from frame_metrics._hosts.frame import Frame
 from frame_metrics._typing import Column, KeySpec, TimeKind, ValueSpec
 
 # "Other keys" can be grouped by, and "other values" would not reach pandas whole.
-Kind = Literal[
+SqlKind = Literal[
     "numbers",
     "floats",
     "flags",
@@ -50,7 +49,7 @@ class SqlFrame(Frame):
     lowest_spelling: ClassVar[str]
     conversions: ClassVar[Mapping[str, str]]
 
-    def __init__(self, relation: Any, fields: Sequence[Field], kinds: Sequence[Kind]) -> None:
+    def __init__(self, relation: Any, fields: Sequence[Field], kinds: Sequence[SqlKind]) -> None:
         super().__init__(pandas_columns, [field.name for field in fields])
         self._relation, self._fields, self._kinds = relation, fields, kinds
 
@@ -110,7 +109,7 @@ class SqlFrame(Frame):
 
     def rows(self, needs_sorting: bool = False) -> Rows:
         engine = sql.SqlEngine(self.name, self, self.sorts_all_rows)
-        return Rows(self.host, self.inputs, native=engine)
+        return Rows(self.backend, self.inputs, engine)
 
     def select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> Any:
         columns = [f"{self._key(field.source)} AS {name}" for name, field in keys.items()]
@@ -147,7 +146,9 @@ class SqlFrame(Frame):
         on = (f"{names[key]} IS NOT DISTINCT FROM {names[key]}_{suffix}" for key in table.keys)
         return self.join_table(rows, pa.table(keys | table.values), types, " AND ".join(on))
 
-    def aggregate(self, rows: Any, keys: Mapping[Key, str], columns: Mapping[Term, str]) -> Cells:
+    def aggregate(
+        self, rows: Any, keys: Mapping[Key, str], columns: Mapping[Term, str]
+    ) -> GroupStats:
         results = [f"s{i}" for i in range(len(columns))]
         aggregates = [
             f"{sql} AS {name}" for sql, name in zip(columns.values(), results, strict=True)
@@ -163,7 +164,7 @@ class SqlFrame(Frame):
         table = self.fetch(self.project(grouped, [*shown, *results]))
         labels = {key: self.in_pandas(key.name, table[i]) for i, key in enumerate(keys)}
         statistics = {t: table[name].to_numpy() for t, name in zip(columns, results, strict=True)}
-        return Cells(self.host, labels, len(table), statistics)
+        return GroupStats(self.backend, labels, len(table), statistics)
 
     def in_pandas(self, name: object, labels: Any) -> Column:
         if str(labels.type) == "extension<arrow.bool8>":  # Under DuckDB's lossless conversion.
@@ -181,7 +182,7 @@ class SqlFrame(Frame):
 
 def _position(key: Key) -> int | None:
     """None for a computed key, which holds floats."""
-    return None if key.field is None or isinstance(key.spec, Bins) else int(key.field.source)
+    return None if key.stored is None else int(key.stored.source)
 
 
 def _nullable(dtype: Any) -> Any:

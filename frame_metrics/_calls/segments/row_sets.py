@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frame_metrics._groups.cells import Membership
+from frame_metrics._groups.group_stats import Membership
 from frame_metrics._scoring.influence import FEWEST_UNITS
 from frame_metrics._typing import Array
 
 
-class Samples(NamedTuple):
+class RowSets(NamedTuple):
     """`total / mass` is how far a set's score lies above the overall one."""
 
     n: Array
@@ -25,31 +25,31 @@ class Samples(NamedTuple):
     # 1 where a higher score is worse, and -1 where a lower one is.
     sign: Array
 
-    def take(self, positions: Array) -> "Samples":
-        return Samples(*(field[positions] for field in self))
+    def take(self, positions: Array) -> "RowSets":
+        return RowSets(*(field[positions] for field in self))
 
-    def with_sums(self, n: Array, mass: Array, total: Array) -> "Samples":
+    def with_sums(self, n: Array, mass: Array, total: Array) -> "RowSets":
         """Some of the same rows."""
         return self._replace(n=n, mass=mass, total=total, units=np.minimum(self.units, n))
 
-    def without(self, n: Array, mass: Array, total: Array) -> "Samples":
+    def without(self, n: Array, mass: Array, total: Array) -> "RowSets":
         return self.with_sums(self.n - n, self.mass - mass, self.total - total)
 
-    def rest_of(self, whole: "Samples") -> "Samples":
+    def rest_of(self, whole: "RowSets") -> "RowSets":
         return whole.without(self.n, self.mass, self.total)
 
-    def excess(self, other: "Samples") -> Array:
+    def excess(self, other: "RowSets") -> Array:
         """Returns the error beyond what these rows would have at the other rows' score."""
         beyond = self.total - self.mass * other.total / other.mass
         return np.asarray(self.sign * np.where(self.mass < 0, -beyond, beyond))
 
-    def gap(self, other: "Samples") -> Array:
+    def gap(self, other: "RowSets") -> Array:
         return np.asarray(self.sign * (self.total / self.mass - other.total / other.mass))
 
     def squared_error(self) -> Array:
         return np.asarray(self.variance * self.n / self.mass**2)
 
-    def p_value(self, other: "Samples") -> Array:
+    def p_value(self, other: "RowSets") -> Array:
         """Of scoring this much worse than the other rows."""
         p_value = self.p_value_beyond(other.total / other.mass, other.squared_error())
         return np.where(other.n > 0, p_value, np.nan)

@@ -12,14 +12,14 @@ import pandas as pd
 from pandas.api import types
 
 from frame_metrics import _messages as messages
+from frame_metrics._backends import pandas_columns
+from frame_metrics._backends.frame import LocalFrame, as_vector
+from frame_metrics._backends.pandas_columns import describe_dtype, unwrap
 from frame_metrics._checks import check_label, is_array
 from frame_metrics._engines.memory import Store
-from frame_metrics._engines.rows import Rows
+from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.keys import Field
-from frame_metrics._hosts import pandas_columns
-from frame_metrics._hosts.frame import LocalFrame, as_vector
-from frame_metrics._hosts.pandas_columns import describe_dtype, unwrap
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
 _NUMBERS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
@@ -185,8 +185,8 @@ class PandasFrame(LocalFrame):
     def rows(self, needs_sorting: bool = False) -> Rows:
         return self.load()
 
-    def load(self) -> Rows:
-        return Rows(self.host, self.inputs, Store(self.host, len(self._frame)))
+    def load(self) -> MemoryRows:
+        return MemoryRows(Store(self.backend, len(self._frame)), self.inputs)
 
     def with_columns(self, columns: Mapping[str, Term], check: Callable[[], object] | None) -> Any:
         if check is not None:
@@ -201,7 +201,7 @@ class PandasFrame(LocalFrame):
         added.attrs = frame.attrs
         return pd.concat([frame, added], axis=1)
 
-    def filter(self, keep: Callable[[Rows], Array]) -> Any:
+    def filter(self, keep: Callable[[MemoryRows], Array]) -> Any:
         return self._frame[keep(self.load())]
 
 

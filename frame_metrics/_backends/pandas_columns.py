@@ -1,4 +1,4 @@
-"""The `Host` for pandas. A column is a NumPy array or an extension array."""
+"""The `Backend` for pandas. A column is a NumPy array or an extension array."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from frame_metrics._backends.pandas_keys import factorize as factorize
+from frame_metrics._backends.pandas_keys import integer_chunks, joined_if_fragmented
+from frame_metrics._backends.pandas_keys import order_of_texts as order_of_texts
 from frame_metrics._groups.bins import as_positions
-from frame_metrics._groups.columns import Kind, Typed
+from frame_metrics._groups.columns import TypedValues, ValueKind
 from frame_metrics._groups.memory_layout import Chunk, array_chunk, arrow_chunks
-from frame_metrics._hosts.pandas_keys import code as code
-from frame_metrics._hosts.pandas_keys import integer_chunks, joined_if_fragmented
-from frame_metrics._hosts.pandas_keys import order_of_texts as order_of_texts
 from frame_metrics._messages import not_times
 from frame_metrics._typing import Array, Column, TimeKind
 
@@ -81,24 +81,26 @@ def to_list(column: Column) -> list[Any]:
     return values
 
 
-def typed(column: Column) -> Typed:
+def typed(column: Column) -> TypedValues:
     is_known = ~np.asarray(pd.isna(column))
     known = column[is_known]
     if isinstance(known, pd.Categorical):
         kind, _, values = typed(unwrap(known.categories))
-        return Typed(kind, is_known, values[known.codes])
+        return TypedValues(kind, is_known, values[known.codes])
     inferred = types.infer_dtype(known) if types.is_object_dtype(known.dtype) else ""
     if known.dtype.kind == "M" or inferred in _TIMES:
-        return Typed("dates" if _zone(known) is None else "zoned times", is_known, times(known))
+        return TypedValues(
+            "dates" if _zone(known) is None else "zoned times", is_known, times(known)
+        )
     if known.dtype.kind == "m" or inferred == "timedelta":
-        return Typed("durations", is_known, pd.TimedeltaIndex(known).to_numpy())
+        return TypedValues("durations", is_known, pd.TimedeltaIndex(known).to_numpy())
     if known.dtype.kind in "biuf":
         values = np.asarray(known, getattr(known.dtype, "numpy_dtype", None))
         is_known[is_known] = is_number = values == values  # NaN can hide in a nullable column.
-        return Typed("numbers", is_known, values[is_number])
+        return TypedValues("numbers", is_known, values[is_number])
     values = np.asarray(known, object)
-    plain: Kind = "text" if types.infer_dtype(values) == "string" else "objects"
-    return Typed("numbers" if is_numeric(known) else plain, is_known, values)
+    plain: ValueKind = "text" if types.infer_dtype(values) == "string" else "objects"
+    return TypedValues("numbers" if is_numeric(known) else plain, is_known, values)
 
 
 def is_numeric(column: Column) -> bool:
@@ -181,7 +183,7 @@ def times(column: Column, local: bool = False) -> Array:
 def chunks(column: Column) -> list[Chunk] | None:
     if _is_arrow(column):
         values = joined_if_fragmented(column)
-        # pyarrow cannot pick rows out of views, so they are left to `code`, which converts them.
+        # pyarrow cannot pick rows out of views, so `factorize` converts them.
         return None if str(values.type) == "string_view" else arrow_chunks(values)
     if isinstance(column, np.ndarray):
         chunk = array_chunk(column)

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from frame_metrics._groups.alignment import ValueIndex
-from frame_metrics._groups.columns import Host, Typed
-from frame_metrics._hosts import pandas_columns
+from frame_metrics._backends import pandas_columns
+from frame_metrics._groups.columns import Backend, TypedValues
+from frame_metrics._groups.matching import ValueIndex
 from frame_metrics._typing import Array, Column
 
 # As Python writes a timedelta, with up to nine decimals.
 _DURATION = re.compile(r"(?:(-?\d+) days?, )?(\d+):(\d\d):(\d\d)(?:\.(\d{1,9}))?")
 
 
-def as_json(host: Host, label: Column) -> Any:
-    """The one value of this column, written the same by both hosts."""
-    [value], values = host.to_list(label), host.typed(label).values
+def as_json(backend: Backend, label: Column) -> Any:
+    """The one value of this column, written the same by both backends."""
+    [value], values = backend.to_list(label), backend.typed(label).values
     if values.dtype not in ("M8[ns]", "m8[ns]") or not len(values):
         return _plain(value)
     # polars' own Python values stop at microseconds.
@@ -33,9 +33,9 @@ def as_json(host: Host, label: Column) -> Any:
     return f"{text}{'' if '.' in text else '.000000'}{nanoseconds:03}" if nanoseconds else text
 
 
-def as_text(host: Host, label: Column) -> str:
+def as_text(backend: Backend, label: Column) -> str:
     """Returns the one value of this column as a reader would write it."""
-    return str(as_json(host, label)).removesuffix(" 00:00:00")
+    return str(as_json(backend, label)).removesuffix(" 00:00:00")
 
 
 def _plain(value: Any) -> Any:
@@ -47,14 +47,14 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) and is_finite else str(value)
 
 
-def find_value(argument: str, name: object, host: Host, labels: Column, value: Any) -> Array:
+def find_value(argument: str, name: object, backend: Backend, labels: Column, value: Any) -> Array:
     """Which of a key's distinct labels are this value. Text is read as the key's own type."""
-    known = host.typed(labels)
+    known = backend.typed(labels)
     if value is None:
         return ~known.is_known
     if known.kind == "objects" or not known.is_known.any():
         wanted = _plain(value)
-        return np.array([_plain(label) == wanted for label in host.to_list(labels)], bool)
+        return np.array([_plain(label) == wanted for label in backend.to_list(labels)], bool)
     try:
         given = _read(value, known)
     except (TypeError, ValueError, InvalidOperation):
@@ -63,7 +63,9 @@ def find_value(argument: str, name: object, host: Host, labels: Column, value: A
             "Give the column the type that the value was taken from."
         ) from None
     if given.kind == "dates" and known.kind == "zoned times":
-        known = Typed("dates", known.is_known, host.times(labels, local=True)[known.is_known])
+        known = TypedValues(
+            "dates", known.is_known, backend.times(labels, local=True)[known.is_known]
+        )
     index = ValueIndex(given)
     found: Array = index.find(known) == 0
     if not found.any() and known.values.dtype in ("M8[ns]", "m8[ns]"):
@@ -73,21 +75,21 @@ def find_value(argument: str, name: object, host: Host, labels: Column, value: A
     return found
 
 
-def find_span(argument: str, name: object, host: Host, labels: Column, value: Any) -> Array:
+def find_span(argument: str, name: object, backend: Backend, labels: Column, value: Any) -> Array:
     """Tells which labels a value names. A text such as "2024" names every time in its span."""
-    kind = "dates" if isinstance(labels.dtype, pd.PeriodDtype) else host.typed(labels).kind
+    kind = "dates" if isinstance(labels.dtype, pd.PeriodDtype) else backend.typed(labels).kind
     span = value if isinstance(value, pd.Period) else None
     if isinstance(value, str) and not re.search(r":\d\d.*([+-]\d|Z)", value):
         with suppress(ValueError):  # find_value explains what is wrong with it.
             span = pd.Period(value)
     if kind not in ("dates", "zoned times") or span is None:
-        return find_value(argument, name, host, labels, value)
-    times = host.times(labels, local=True)
+        return find_value(argument, name, backend, labels, value)
+    times = backend.times(labels, local=True)
     start, end = (own.start_time.to_datetime64().astype("M8[us]") for own in (span, span + 1))
     return np.asarray((start <= times) & (times < end))
 
 
-def _read(value: Any, like: Typed) -> Typed:
+def _read(value: Any, like: TypedValues) -> TypedValues:
     if like.kind in ("dates", "zoned times"):
         if not isinstance(value, str | dt.date | np.datetime64 | pd.Period):
             raise TypeError
