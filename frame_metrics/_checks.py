@@ -1,4 +1,4 @@
-"""Checks of arguments. Each error says what arrived, why it fails and the fix."""
+"""This module checks arguments. Each error says what arrived, why it fails, and the fix."""
 
 import difflib
 import math
@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-# What each extra installs, with the oldest version that gives right answers. A test holds this
-# to pyproject.toml.
+# What each extra installs, with the oldest version that gives right answers. A test checks this
+# against pyproject.toml.
 EXTRAS = {
     "stats": {"scipy": "1.13"},
     "report": {"scipy": "1.13", "altair": "6", "vl-convert-python": "1.9", "xlsxwriter": "3.2"},
@@ -25,7 +25,7 @@ EXTRAS = {
 
 
 def suggest(given: object, valid: Iterable[object], plural: str) -> str:
-    """The nearest valid name, or else the first of them all."""
+    """Returns a sentence that suggests the nearest valid name, or else lists up to 30 of them."""
     names = {str(name).strip().lower(): name for name in valid}
     if nearest := difflib.get_close_matches(str(given).strip().lower(), names, n=1):
         return f"Did you mean {names[nearest[0]]!r}?"
@@ -46,7 +46,10 @@ def check_flag(argument: str, given: object) -> None:
 def check_number(
     argument: str, given: Any, low: float, high: float = math.inf, *, strict: bool = False
 ) -> float:
-    """A finite number from `low` to `high`, or with `strict`, between them."""
+    """Returns `given` as a float, and raises unless it is finite and from `low` to `high`.
+
+    With `strict`, the bounds themselves are refused.
+    """
     if isinstance(given, bool) or not isinstance(given, Real):
         raise TypeError(f"{argument} must be a number, not {given!r}.")
     # A float32 of 0.1 was written as 0.1, and not as the 0.10000000149 that it holds.
@@ -72,13 +75,14 @@ def check_distinct(argument: str, names: Sequence[Hashable]) -> None:
 
 
 def repeated(names: Sequence[Hashable]) -> list[Hashable]:
+    """Returns the names that occur more than once."""
     if len(set(names)) == len(names):
         return []
     return [name for name, count in Counter(names).items() if count > 1]
 
 
 def is_label(given: object) -> bool:
-    """Whether this can name a column. A tuple can, in pandas."""
+    """Tells whether this can name a column. A tuple can, in pandas."""
     if isinstance(given, str | bytes | tuple):
         return True
     is_expression = hasattr(type(given), "__array_ufunc__")
@@ -87,7 +91,7 @@ def is_label(given: object) -> bool:
 
 
 def is_array(given: object) -> bool:
-    """Whether this holds the values themselves, as an array or a Series does."""
+    """Tells whether this holds the values themselves, as an array or a Series does."""
     return hasattr(type(given), "__len__") and hasattr(type(given), "__array__")
 
 
@@ -115,7 +119,7 @@ def installed_version(package: str) -> str | None:
 
 
 def lacking(extra: str) -> list[str]:
-    """The extra's packages that are absent or too old, in words."""
+    """Returns a phrase for each of the extra's packages that is absent or too old."""
 
     def numbers(version: str) -> list[int]:
         return [int(part) for part in re.findall(r"\d+", version)]

@@ -1,4 +1,4 @@
-"""The catalogue as polars expressions: `pl.col("y").metrics.mape("yhat")`."""
+"""This module offers the metrics as polars expressions: `pl.col("y").metrics.mape("yhat")`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -31,7 +31,7 @@ def _as_float(argument: str, values: Value) -> pl.Expr:
         raise TypeError(
             f"{argument} takes a column name or an expression, not a {type(values).__name__}."
         )
-    # A cast would quietly turn text and dates into numbers, and adding refuses them.
+    # A cast alone would quietly turn text and dates into numbers. Adding 0 first refuses them.
     return pl.Expr.add(values, constant(ZERO)).cast(pl.Float64)
 
 
@@ -40,7 +40,7 @@ def _name(values: pl.Expr) -> str | None:
 
 
 def _refuse(count: pl.Expr, data_check: DataCheck) -> pl.Expr:
-    """An expression that is 0, or raises if the count is not."""
+    """Returns an expression that raises the check's error if the count is not 0, and else is 0."""
 
     def check(counts: pl.Series) -> pl.Series:
         if counts.sum():
@@ -51,6 +51,7 @@ def _refuse(count: pl.Expr, data_check: DataCheck) -> pl.Expr:
 
 
 def _is_self_contained(metric: Metric) -> bool:
+    """Tells whether a metric needs only its own group's rows."""
     return not metric.needs_history and not metric._uses(Op.ACROSS_GROUPS)
 
 
@@ -77,11 +78,11 @@ def _scores(options: Options, metric: Metric, predicted: Sequence[pl.Expr]) -> l
 
 
 class ExprMetrics:
-    """Metrics of this expression as the actual. Each aggregates, and is named for its metric.
+    """This namespace scores predictions against its own expression, which is the actual.
 
     There is a method for each metric that needs only its own group's rows, with the options of
-    `score`. Several models, as a list, a dict by name or a selector, give a column for each,
-    named as in `arima_mae`.
+    `score`. Each method aggregates, and its result is named for the metric. Several models, as a
+    list, a dict by name or a selector, give a column for each, named as in `arima_mae`.
     """
 
     def __init__(self, actual: pl.Expr) -> None:
@@ -99,7 +100,7 @@ class ExprMetrics:
         missing: Missing = "omit",
         percent: bool = False,
     ) -> pl.Expr:
-        """Any metric, your own too, with the value that `regr_eval` gives for the same rows."""
+        """Score any metric, your own too, with the value that `regr_eval` gives for these rows."""
         metric = find_metric("metric", metric)
         if not _is_self_contained(metric):
             raise ValueError(f"{metric.name} needs history or other groups, so use regr_eval.")
@@ -109,7 +110,7 @@ class ExprMetrics:
             [score] = _scores(options, metric, [values])
             if not values.meta.has_multiple_outputs():
                 return score.alias(metric.name)
-            # An expression takes the name of its first column, and this one is never used.
+            # An expression is named for its first column, so an unused branch puts the model first.
             return pl.when(False).then(values.len()).otherwise(score).name.suffix(f"_{metric.name}")
         is_named = isinstance(predicted, Mapping)
         models = [
@@ -124,29 +125,31 @@ class ExprMetrics:
         ).struct.unnest()
 
     def huber(self, predicted: Models, delta: float, **options: Any) -> pl.Expr:
-        """See `fm.huber`."""
+        """Score the metric that `fm.huber` makes."""
         return self.score(predicted, families.huber(delta), **options)
 
     def pinball(self, predicted: Models, q: float, **options: Any) -> pl.Expr:
-        """See `fm.pinball`."""
+        """Score the metric that `fm.pinball` makes."""
         return self.score(predicted, families.pinball(q), **options)
 
     def tweedie(self, predicted: Models, power: float, **options: Any) -> pl.Expr:
-        """See `fm.tweedie`."""
+        """Score the metric that `fm.tweedie` makes."""
         return self.score(predicted, families.tweedie(power), **options)
 
     def within(
         self, predicted: Models, tolerance: float, relative: bool = False, **options: Any
     ) -> pl.Expr:
-        """See `fm.within`."""
+        """Score the metric that `fm.within` makes."""
         return self.score(predicted, families.within(tolerance, relative), **options)
 
     def error_quantile(self, predicted: Models, q: float, **options: Any) -> pl.Expr:
-        """See `fm.error_quantile`."""
+        """Score the metric that `fm.error_quantile` makes."""
         return self.score(predicted, families.error_quantile(q), **options)
 
 
 def _method(metric: Metric) -> Callable[..., pl.Expr]:
+    """Returns the method of `ExprMetrics` for one metric of the catalogue."""
+
     def method(self: ExprMetrics, predicted: Models, **options: Any) -> pl.Expr:
         return self.score(predicted, metric, **options)
 

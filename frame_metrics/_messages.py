@@ -1,4 +1,4 @@
-"""Errors about a frame's columns, worded once for every backend."""
+"""This module words the errors about a frame's columns, once for every backend."""
 
 import re
 import textwrap
@@ -16,6 +16,7 @@ class ColumnNotFoundError(KeyError):
 
 
 def no_column(argument: str, label: object, labels: Sequence[object]) -> ColumnNotFoundError:
+    """Returns the error for an absent column, with advice on the likeliest cause."""
     advice = suggest(label, labels, "columns") if labels else "It has no columns."
     if isinstance(label, tuple) and all(part in labels for part in label):
         advice = f"A tuple is one name; for several, pass the list {list(label)!r}."
@@ -31,6 +32,7 @@ def no_column(argument: str, label: object, labels: Sequence[object]) -> ColumnN
 
 
 def _other_side(label: object) -> object:
+    """Returns the label of a band's other side, as "m-hi-80" for "m-lo-80", or else the label."""
     if isinstance(label, str) and (band := re.fullmatch(r"(.*)-(lo|hi)-([\d.]+)", label)):
         return f"{band[1]}-{'hi' if band[2] == 'lo' else 'lo'}-{band[3]}"
     return label
@@ -60,7 +62,10 @@ def aggregates(argument: str, expression: object, fix: str) -> ValueError:
 def not_numbers(
     argument: str, label: object, kind: str, values: Iterable[object] = (), conversion: str = ""
 ) -> TypeError:
-    """`values` are the column's own, where they can be had without running a query."""
+    """Returns the error for a column that does not hold numbers.
+
+    Pass the column's `values` if they can be had without a query, and the error will show one.
+    """
     start = f"{argument}: column {label!r} holds {kind}, not numbers"
     if conversion:
         return TypeError(f"{start}. Convert it to a number of some unit, as in {conversion}.")
@@ -71,7 +76,7 @@ def not_numbers(
 
 
 def _most_telling(values: Iterable[object]) -> object:
-    """The value that kept a file reader from seeing numbers, or else the first."""
+    """Returns the value that kept a file reader from seeing numbers, or else the first value."""
     first = doubtful = None
     for value in values:
         if not _parses(value):
@@ -92,6 +97,7 @@ def _parses(value: Any) -> bool:
 
 
 def _separators(text: str) -> list[str]:
+    """Returns the names of the separators that a number written as text seems to have."""
     digits, causes = text.strip().lstrip("+-"), []
     if re.fullmatch(r"\d*([.'\s]\d{3})*,\d+([eE][+-]?\d+)?", digits):
         causes.append("a decimal comma")

@@ -1,4 +1,4 @@
-"""Type aliases, and the decorators that tell type checkers which frame a call returns."""
+"""This module has type aliases, and tells type checkers which kind of frame a call returns."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ Totals: TypeAlias = bool | list[KeySpec]
 P = ParamSpec("P")
 
 
-# These are told by their attributes, as their libraries may not be installed.
+# These frames are recognised by their attributes, as their libraries may not be installed.
 class DaskFrame(Protocol):
     @property
     def npartitions(self) -> Any: ...
@@ -63,7 +63,7 @@ FrameT = TypeVar("FrameT", "pl.DataFrame", "pl.LazyFrame", "pd.DataFrame")
 
 
 class TableCall(Protocol[P]):
-    """A call that returns the caller's kind of frame, or pandas for a remote one."""
+    """A table call returns the caller's kind of frame, or pandas for a remote frame."""
 
     @overload
     def __call__(self, frame: pl.DataFrame, *args: P.args, **kwargs: P.kwargs) -> pl.DataFrame: ...
@@ -76,7 +76,10 @@ class TableCall(Protocol[P]):
 
 
 def returns_table(call: Callable[Concatenate[AnyFrame, P], Any]) -> TableCall[P]:
-    """Stands for three overloads of a long signature, and changes nothing at run time."""
+    """Types a call as a `TableCall`, which spares it three overloads of a long signature.
+
+    It changes nothing at run time.
+    """
     unchanged: Any = call
     typed: TableCall[P] = unchanged
     return typed

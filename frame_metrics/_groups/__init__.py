@@ -1,1 +1,1 @@
-"""Keys and the groups that they make: coding, bins, windows, merging and aligning."""
+"""This package turns keys into groups: it factorizes, bins, combines and matches them."""

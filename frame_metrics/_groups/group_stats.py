@@ -1,4 +1,4 @@
-"""The small table of statistics, one group per group, and how stats combine into larger groups."""
+"""This module holds each group's statistics, and combines them into those of larger groups."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from frame_metrics._typing import Array, Column
 
 @dataclass(frozen=True)
 class Membership:
-    """The `Combiner` for parts that each belong to one of `size` groups."""
+    """A membership says which of `size` groups each part belongs to. It serves as a `Combiner`."""
 
     group: Array
     size: int
@@ -36,7 +36,7 @@ class Membership:
 
 
 def combine_statistics(parts: Parts, combiner: Combiner) -> dict[Term, Array]:
-    """Quantiles do not come along."""
+    """Returns the groups' statistics from their parts'. Quantiles cannot combine, and are lost."""
     return {
         statistic: statistic.combine(parts, combiner)
         for statistic in parts
@@ -46,13 +46,15 @@ def combine_statistics(parts: Parts, combiner: Combiner) -> dict[Term, Array]:
 
 @dataclass(eq=False)
 class GroupStats:
+    """Group stats are a small table with a row for each group: its keys and its statistics."""
+
     backend: Backend
     keys: dict[Key, Column]
     size: int
     statistics: dict[Term, Array] = field(default_factory=dict)
 
     def __getitem__(self, formula: Term) -> Array:
-        """The value of a formula of statistics in each group."""
+        """Returns the value of a formula of statistics in each group."""
         values = self.statistics.get(formula)
         if values is None:
             evaluator = Evaluator([formula])
@@ -61,6 +63,7 @@ class GroupStats:
         return values
 
     def describe(self, group: int) -> str:
+        """Returns a group's keys as text for a message, as in `store='a', week=3`."""
         return ", ".join(
             f"{key.name}={self.backend.to_list(column[group : group + 1])[0]!r}"
             for key, column in self.keys.items()
@@ -72,14 +75,17 @@ class GroupStats:
         return GroupStats(self.backend, keys, len(positions), statistics)
 
     def parents(self, keys: Keys) -> tuple[GroupStats, Membership]:
-        """The groups by some of the keys, without statistics, and each group's group."""
+        """Returns the larger groups by some of the keys, and which of them each group is in.
+
+        The larger groups have no statistics. `roll_up` gives them those too.
+        """
         group, size, labels = number_groups(self.backend, [self.keys[k] for k in keys], self.size)
         return GroupStats(self.backend, dict(zip(keys, labels, strict=True)), size), Membership(
             group, size
         )
 
     def roll_up(self, keys: Keys) -> GroupStats:
-        """Merge stats into the groups by some of their keys."""
+        """Returns the stats of the larger groups by some of the keys."""
         merged, membership = self.parents(keys)
         merged.statistics = combine_statistics(self.statistics, membership)
         return merged
@@ -92,7 +98,7 @@ class GroupStats:
         return ordered
 
     def absorb(self, other: GroupStats) -> None:
-        """Take on the statistics of another pass over the same groups."""
+        """Takes on the statistics of another pass over the same groups."""
         if other.size != self.size:
             raise RuntimeError(
                 "The frame gave different groups on two passes. If it samples rows or reads "
@@ -103,7 +109,7 @@ class GroupStats:
 
 @np.errstate(all="ignore")
 def combine_stats(*parts: GroupStats) -> GroupStats:
-    """The stats of several sets of rows together. Their keys correspond by position."""
+    """Returns the stats of several sets of rows together. Their keys correspond by position."""
     parts = tuple(part for part in parts if part.size) or parts[:1]
     first = parts[0]
     if len(parts) == 1:

@@ -1,4 +1,4 @@
-"""Puts rows in ids by one or more keys."""
+"""This module gives each row a group id, from one or more keys."""
 
 from __future__ import annotations
 
@@ -31,10 +31,11 @@ class Grouping:
 
     @property
     def size(self) -> int:
+        """The number of possible group ids, some of which may have no rows."""
         return math.prod(codes.size for codes in self.key_codes)
 
     def ids(self, at: slice | Array = slice(None)) -> Array:
-        """Of these rows, or given `starts`, of these runs."""
+        """Returns the group ids of these rows or, given `starts`, of these runs."""
         first, *others = self.key_codes
         ids = first.ids(at)
         for codes in others:
@@ -43,7 +44,7 @@ class Grouping:
         return ids
 
     def labels(self, ids: Array) -> tuple[Labels, ...]:
-        """Each key's value in these ids."""
+        """Returns each key's value in these group ids."""
         labels: list[Labels] = []
         for codes in reversed(self.key_codes[1:]):
             ids, key_code = np.divmod(ids, max(codes.size, 1))
@@ -51,7 +52,7 @@ class Grouping:
         return (*(own.select(ids) for own in self.key_codes[0].labels), *labels)
 
     def runs_in(self, block: slice) -> tuple[Array, Array]:
-        """The group id of each run that the block meets, and where in the block it starts."""
+        """Returns the group id of each run that the block meets, and its start in the block."""
         assert self.starts is not None
         first, last = self.starts.searchsorted((block.start + 1, block.stop)).tolist()
         starts = self.starts[first - 1 : last] - block.start
@@ -59,13 +60,14 @@ class Grouping:
         return self.ids(slice(first - 1, last)), starts
 
     def row_ids(self, block: slice) -> Array:
+        """Returns the group id of each row in the block, whether or not the rows come in runs."""
         if self.starts is None:
             return self.ids(block)
         ids, starts = self.runs_in(block)
         return ids.repeat(np.diff(starts, append=block.stop - block.start))
 
     def has_rows(self) -> Array:
-        """A flag for each group id."""
+        """Tells for each group id whether any row has it."""
         seen = np.zeros(self.size, bool)
 
         def mark(block: slice) -> None:
@@ -75,6 +77,7 @@ class Grouping:
         return seen
 
     def by_row(self) -> Grouping:
+        """Returns the same grouping with codes for each row, and not for each run."""
         if self.starts is None:
             return self
         lengths = np.diff(self.starts, append=self.rows)
@@ -92,13 +95,14 @@ def factorize_by_backend(backend: Backend, column: Column) -> Codes:
 def factorize_key(
     backend: Backend, column: Column, factorize: Factorizer = factorize_by_backend
 ) -> Grouping:
+    """Returns the grouping by one key. Of a long run of equal keys, only one is factorized."""
     starts = _run_starts(backend, column)
     codes = factorize(backend, column if starts is None else backend.take(column, starts))
     return Grouping((codes,), len(column), starts)
 
 
 def group_by_all(keys: Sequence[Grouping], rows: int) -> Grouping:
-    """The grouping by all of several keys, each from `factorize_key`."""
+    """Returns the grouping by all of several keys, each of which comes from `factorize_key`."""
     if not keys:
         return Grouping((Codes(np.zeros(1, np.intp), 1, ()),), rows, np.zeros(1, np.intp))
     if len(keys) == 1 and keys[0].size <= 4 * THRESHOLDS.probe_rows:
@@ -114,6 +118,7 @@ def group_by_all(keys: Sequence[Grouping], rows: int) -> Grouping:
 
 
 def _on_finer_runs(key: Grouping, starts: Array) -> Codes:
+    """Returns a key's codes for the runs at `starts`, which subdivide the key's own runs."""
     assert key.starts is not None
     if len(key.starts) == len(starts):
         return key.key_codes[0]
@@ -124,7 +129,10 @@ def _on_finer_runs(key: Grouping, starts: Array) -> Codes:
 def number_groups(
     backend: Backend, columns: Sequence[Column], rows: int
 ) -> tuple[Array, int, list[Column]]:
-    """Each row's group counted from 0 in key order, the number of groups, and their keys."""
+    """Returns each row's group, the number of groups, and the groups' keys.
+
+    Groups are numbered from 0 in key order. Unlike a grouping's ids, no number is skipped.
+    """
     grouping = group_by_all([factorize_key(backend, column) for column in columns], rows)
     ids = grouping.row_ids(slice(0, rows)) if rows else np.zeros(0, np.intp)
     seen = np.full(grouping.size, not columns)
@@ -135,7 +143,7 @@ def number_groups(
 
 
 def _run_starts(backend: Backend, column: Column) -> Array | None:
-    """None unless the column has runs of equal keys that are long enough to pay."""
+    """Returns where each run of equal keys starts, or None if using runs would not save time."""
     middle = len(column) // 2
     if middle < 4 * THRESHOLDS.probe_rows or not backend.compares_quickly(column):
         return None
@@ -147,6 +155,7 @@ def _run_starts(backend: Backend, column: Column) -> Array | None:
 
 
 def _starts_in(backend: Backend, column: Column, part: slice) -> Array | None:
+    """Returns the starts of the runs in a part of the column, or None if the runs are short."""
     changes = backend.differences(column[part], column[part.start + 1 : part.stop + 1])
     if len(changes) * THRESHOLDS.shortest_run > part.stop - part.start:
         return None
@@ -154,11 +163,11 @@ def _starts_in(backend: Backend, column: Column, part: slice) -> Array | None:
 
 
 def _compact(keys: Sequence[Codes], rows: int) -> tuple[Codes, ...]:
-    """Digits whose ids are not far more than the rows."""
+    """Returns codes for the same groups, whose possible ids do not far outnumber the rows."""
     grouping = Grouping(tuple(keys[:1]), rows)
     for codes in keys[1:]:
         grouping = Grouping((*grouping.key_codes, codes), rows)
-        # Recoding whenever ids outgrow the rows keeps their product from overflowing.
+        # Factorizing again whenever the ids outgrow the rows keeps their product from overflowing.
         if grouping.size > max(2 * rows, THRESHOLDS.probe_rows):
             grouping = Grouping((_refactorize(grouping),), rows)
     if grouping.size > max(rows // 4, 4 * THRESHOLDS.probe_rows) or _has_unused_ids(grouping):
@@ -178,6 +187,7 @@ def _has_unused_ids(grouping: Grouping) -> bool:
 
 
 def _refactorize(grouping: Grouping) -> Codes:
+    """Returns the grouping's ids factorized as a single key, which keeps every key's labels."""
     wide = np.empty(grouping.rows, np.int64)
     for block in blocks(grouping.rows):
         wide[block] = grouping.ids(block)
@@ -187,6 +197,7 @@ def _refactorize(grouping: Grouping) -> Codes:
 
 
 def _without_unused_ids(grouping: Grouping) -> tuple[Codes, ...]:
+    """Returns codes renumbered to skip the ids that have no rows, unless most ids have rows."""
     seen = grouping.has_rows()
     if np.count_nonzero(seen) * 2 > grouping.size:
         return grouping.key_codes

@@ -1,4 +1,4 @@
-"""Codes integer keys. Those that lie close together are their own ids."""
+"""This module factorizes integer keys. Integers that lie close together are their own ids."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ _INTEGERS = KeyKind(np.asarray, np.take, lambda a, b: np.flatnonzero(a != b))
 
 
 def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
-    """For a column without nulls, in one or more chunks, whose labels have the type of `like`."""
+    """Returns the codes of a column of integers without nulls, given in one or more chunks.
+
+    The labels take the type of `like`.
+    """
     rows = sum(map(len, chunks))
     chunks = [chunk for chunk in chunks if len(chunk)]
     if not rows:
@@ -37,6 +40,8 @@ def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
 
 
 def _ends(values: Array) -> list[int]:
+    """Returns the smallest and the largest value of each block."""
+
     def ends_in(part: slice) -> list[int]:
         pieces = (values[block] for block in blocks(part.stop, part.start))
         return [int(end) for piece in pieces for end in (piece.min(), piece.max())]

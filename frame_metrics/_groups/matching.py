@@ -1,4 +1,4 @@
-"""Finds groups among other groups by their typed values, whichever backends hold them.
+"""This module finds groups among other groups by their keys, whichever backends hold them.
 
 Numbers match by value whatever their width, times by instant whatever their unit or zone, and
 null matches null. Nothing matches across kinds.
@@ -17,6 +17,7 @@ _PLAIN_KINDS = {"numbers", "text", "objects"}
 
 
 def are_comparable(a: TypedValues, b: TypedValues) -> bool:
+    """Tells whether two columns' values can match. Python objects may be numbers or text."""
     kinds = {a.kind, b.kind}
     return len(kinds) == 1 or ("objects" in kinds and kinds <= _PLAIN_KINDS)
 
@@ -26,7 +27,7 @@ def typed_keys(stats: GroupStats) -> list[TypedValues]:
 
 
 class ValueIndex:
-    """Numbers a key's distinct values, from 0 up to `size`. Null has the last number."""
+    """A value index numbers a key's distinct values from 0. Null is the last, `size - 1`."""
 
     def __init__(self, key: TypedValues) -> None:
         self._key = key
@@ -38,7 +39,7 @@ class ValueIndex:
         self.size = len(self._distinct) + 1
 
     def find(self, key: TypedValues) -> Array:
-        """Each value's number, or -1."""
+        """Returns each value's number, or -1 for a value that the index does not have."""
         numbers = np.full(len(key.is_known), self.size - 1)
         is_possible = len(self._distinct) and are_comparable(key, self._key)
         numbers[key.is_known] = self._find_known(key.values) if is_possible else -1
@@ -53,7 +54,10 @@ class ValueIndex:
 
 
 class GroupIndex:
-    """Made once, it finds any number of other groups in time that grows only with those."""
+    """A group index finds groups by their keys, as `get_indexer` does for a pandas MultiIndex.
+
+    It is built once, so a search costs time only for the groups that are looked for.
+    """
 
     def __init__(self, keys: Sequence[TypedValues], size: int) -> None:
         self._steps: list[tuple[ValueIndex, Array]] = []
@@ -66,7 +70,7 @@ class GroupIndex:
         self._positions[group] = np.arange(size)
 
     def find(self, keys: Sequence[TypedValues], size: int) -> Array:
-        """Where each of these groups stands among the index's own, or -1."""
+        """Returns each group's position among the index's own groups, or -1 if it is not there."""
         group = np.zeros(size, np.intp)
         for key, (values, known) in zip(keys, self._steps, strict=True):
             numbers = values.find(key)
@@ -75,6 +79,7 @@ class GroupIndex:
 
 
 def _search(ordered: Array, values: Array, is_possible: Array | bool) -> Array:
+    """Returns each value's position in `ordered`, or -1 if it is absent or not `is_possible`."""
     if not len(ordered):
         return np.full(len(values), -1)
     at = ordered.searchsorted(values).clip(max=len(ordered) - 1)
@@ -83,7 +88,7 @@ def _search(ordered: Array, values: Array, is_possible: Array | bool) -> Array:
 
 @np.errstate(all="ignore")
 def _cast(values: Array, dtype: np.dtype) -> tuple[Array, Array | bool]:
-    """The values in another type, and whether each is unchanged by that."""
+    """Returns the values in another type, and whether the cast left each one unchanged."""
     if values.dtype == dtype:
         return values, True
     if dtype.kind not in "mM":

@@ -1,4 +1,4 @@
-"""Where a column's values lie in memory, for compiled loops to read them in place."""
+"""This module finds where a column's values lie in memory, for compiled loops to read in place."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from frame_metrics._typing import Array
 
 
 class BufferLayout(NamedTuple):
-    """What a loop is compiled for."""
+    """A buffer layout says how a column's values are stored. A loop is compiled for given ones."""
 
     # NumPy's letter for a kind of number; or for text, "offsets" or "views", as Arrow has them.
     kind: str
@@ -29,6 +29,8 @@ class BufferLayout(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """A chunk is a stretch of a column's rows that lie in one buffer."""
+
     layout: BufferLayout
     rows: int
     # The address of the first row's value.
@@ -42,12 +44,12 @@ class Chunk(NamedTuple):
     texts: int = 0
 
     def addresses(self, row: int) -> tuple[int, int, int, int]:
-        """For a loop that starts at this row."""
+        """Returns `values`, `nulls`, `first_null` and `texts` for a loop starting at this row."""
         return self.values + row * self.layout.stride, self.nulls, self.first_null + row, self.texts
 
 
 def array_chunk(values: Array, is_missing: Array | None = None) -> Chunk | None:
-    """None for a type that the loops do not read."""
+    """Returns a NumPy array as a chunk, or None for a type that the loops do not read."""
     dtype = values.dtype
     kind = {"b": "u", "m": "i", "M": "i"}.get(dtype.kind, dtype.kind)
     if kind not in "iuf" or not dtype.isnative or (kind == "f" and dtype.itemsize not in (4, 8)):
@@ -67,6 +69,8 @@ _Getter = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 
 
 class _Exported(ctypes.Structure):
+    """An exported Arrow struct is ours to release, which happens when it is deleted."""
+
     def __del__(self) -> None:
         if self.release:
             self.release(ctypes.addressof(self))
@@ -95,7 +99,7 @@ class _Array(_Exported):
 
 
 class _Stream(ctypes.Structure):
-    """Its capsule releases it."""
+    """This is the start of Arrow's stream struct. The stream's capsule releases it."""
 
     _fields_ = (("get_schema", _Getter), ("get_next", _Getter))
 
@@ -103,7 +107,7 @@ class _Stream(ctypes.Structure):
 _open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-# By the start of Arrow's format string. Those from "t" are dates, times and durations.
+# The kind and width, by the start of Arrow's format string. "t" starts dates, times and durations.
 _FORMATS = {
     **{letter: ("i", 2**i) for i, letter in enumerate("csil")},
     **{letter: ("u", 2**i) for i, letter in enumerate("CSIL")},
@@ -119,7 +123,7 @@ _FORMATS = {
 
 
 def arrow_chunks(column: Any) -> list[Chunk] | None:
-    """Of anything that offers an Arrow stream. None for a type that the loops do not read."""
+    """Returns the chunks of a column's Arrow stream, or None for a type that no loop reads."""
     capsule, schema = column.__arrow_c_stream__(), _Schema()
     address = _open_capsule(capsule, b"arrow_array_stream")
     if _Stream.from_address(address).get_schema(address, ctypes.addressof(schema)):

@@ -1,7 +1,8 @@
-"""Codes a long column of repeating keys through a sample, faster than either backend's hash table.
+"""This module factorizes a long column of repeating keys through a sample of them.
 
-A table holds one sampled key per bucket, and each row is compared with the key in its bucket.
-Those keys and the few rows that differ make a far shorter column, which is factorized in turn.
+That is faster than either backend's hash table. A table holds one sampled key per bucket, and each
+row is compared with the key in its bucket. Those keys and the few rows that differ make a far
+shorter column, which is factorized in turn.
 """
 
 import math
@@ -19,7 +20,7 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
 class KeyKind(NamedTuple):
-    """How to work on a kind of column."""
+    """A key kind has the functions that sampling needs for one type of column."""
 
     # Integers that are equal where the keys are.
     hashes: Callable[[Column], Array]
@@ -31,14 +32,17 @@ class KeyKind(NamedTuple):
 def factorize_by_sample(
     column: Column, kind: KeyKind, factorize: Callable[[Column], Codes]
 ) -> Codes | None:
-    """Returns None if the column is short, or if its keys hardly repeat."""
+    """Returns the column's codes, or None if the column is short or its keys hardly repeat.
+
+    `factorize` is called on the shorter column that the sample leaves.
+    """
     rows = len(column)
     if (sample := _sample(column, kind)) is None:
         return None
     sampled, hashes, distinct = sample
     # Spare buckets make collisions rare, but a large table is slow to read.
     bits = distinct.bit_length() + (5 if distinct < 1 << 15 else 3)
-    # Varying with the length, so that keys which share a bucket here part in the next round.
+    # This varies with the length, so keys that share a bucket here are parted in the next round.
     multiplier = np.uint64(_GOLDEN_RATIO * (2 * rows + 1) % 2**64)
 
     def buckets(hashes: Array) -> Array:
@@ -67,7 +71,10 @@ def factorize_by_sample(
 
 
 def _sample(column: Column, kind: KeyKind) -> tuple[Array, Array, int] | None:
-    """Rows that have most rows' keys among them, their hashes, and how many of those differ."""
+    """Returns the positions of a sample, its hashes, and how many of those are distinct.
+
+    The sample grows until it has most rows' keys. If it cannot, the result is None.
+    """
     rows, size = len(column), THRESHOLDS.sample_rows
     while 4 * size <= rows:
         # Unevenly spaced, as keys often repeat with a period.
@@ -75,7 +82,7 @@ def _sample(column: Column, kind: KeyKind) -> tuple[Array, Array, int] | None:
         sampled = np.arange(size) * rows // size + offsets
         hashes = kind.hashes(kind.take(column, sampled))
         repeats = np.unique(hashes, return_counts=True)[1]
-        # The share of the sample that is in it only once is the share of rows that it misses.
+        # The share of sampled rows whose key occurs once estimates the share of rows missed.
         missed = np.count_nonzero(repeats == 1) / size
         if missed * rows <= size or size == rows // 4:
             return (sampled, hashes, len(repeats)) if missed < 0.5 else None

@@ -1,4 +1,4 @@
-"""Splits rows into blocks that fit the processor's cache, and into parts for threads."""
+"""This module splits rows into blocks that fit the processor's cache, and parts for threads."""
 
 import math
 import os
@@ -30,13 +30,17 @@ if hasattr(os, "register_at_fork"):
 
 
 def stop_if_abandoned() -> None:
-    """Only the caller's thread sees Ctrl-C, so the others ask between steps."""
+    """Raises if the caller's thread has given up on this work.
+
+    Only the caller's thread sees Ctrl-C, so the other threads call this between steps.
+    """
     abandoned = _abandoned.get()
     if abandoned is not None and abandoned.is_set():
         raise CancelledError
 
 
 def blocks(stop: int, start: int = 0, fewest_rows: int = 0) -> Iterator[slice]:
+    """Yields slices of the rows from `start` to `stop`, each sized for the processor's cache."""
     # On few rows, touching a full block's scratch memory would cost more than the arithmetic.
     rows = max(min(THRESHOLDS.block_rows, max((stop - start) // 4, 1 << 15)), fewest_rows)
     for first in range(start, stop, rows):
@@ -72,7 +76,7 @@ def _cpu_quota() -> int | None:
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """For work whose caller already keeps every core busy."""
+    """Keeps the work inside it on one thread, for a caller that already uses every core."""
     token = _is_alone.set(True)
     try:
         yield
@@ -83,10 +87,10 @@ def on_one_thread() -> Iterator[None]:
 def in_parts(
     rows: int, work: Callable[[slice], T], most_parts: int = 2, fewest_rows: int | None = None
 ) -> list[T]:
-    """`work` on all the rows or, if they are many, on equal parts of them, each on a thread.
+    """Runs `work` on all the rows or, if they are many, on equal parts, each on its own thread.
 
     The parts are fixed, so each run adds in the same order. NumPy holds the interpreter's lock
-    between its steps, so by default there are no more than two.
+    between its steps, so by default there are no more than two parts.
     """
     parts = min(most_parts, rows // (fewest_rows or THRESHOLDS.part_rows))
     if parts > 1:
@@ -124,7 +128,7 @@ def in_parts(
 
 
 def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:
-    """Jobs that each work on this many rows, on a thread each if those are many."""
+    """Runs jobs that each work on this many rows, on threads if the rows are many."""
     if rows < THRESHOLDS.part_rows:
         return [job() for job in jobs]
     parts = in_parts(len(jobs), lambda part: [job() for job in jobs[part]], len(jobs), 1)
@@ -132,13 +136,16 @@ def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:
 
 
 def on_blocks(rows: int, work: Callable[[slice], T], fewest_rows: int = 0) -> list[T]:
-    """`work` on each block of the rows, on threads if they are many."""
+    """Runs `work` on each block of the rows, on threads if the rows are many."""
     parts = in_parts(rows, lambda part: list(map(work, blocks(part.stop, part.start, fewest_rows))))
     return [result for results in parts for result in results]
 
 
 def on_pieces(edges: Array, work: Callable[[int], T]) -> list[T]:
-    """The same for pieces of any lengths. Piece `i` has the rows from `edges[i]` to the next."""
+    """Runs `work` on the number of each piece, on threads if the rows are many.
+
+    Piece `i` has the rows from `edges[i]` up to `edges[i + 1]`.
+    """
 
     def work_on(part: slice) -> list[T]:
         results = []

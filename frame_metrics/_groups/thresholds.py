@@ -1,4 +1,4 @@
-"""Every size at which the work takes another route. No route changes a result."""
+"""This module holds every size at which the work takes another route. No route changes a result."""
 
 from dataclasses import dataclass
 
@@ -11,18 +11,19 @@ class Thresholds:
     part_rows: int = 1 << 18
     # The same for finding the range of integers, which takes far less time a row.
     range_part_rows: int = 1 << 19
-    # A running sum starts afresh before it has three times this many rows, and errs under 5e-10.
+    # A running sum starts afresh before it has three times this many rows, which keeps its
+    # rounding error under 5e-10.
     longest_sum: int = 1 << 20
 
-    # How many keys are looked at to choose the way of coding them.
+    # How many keys are looked at to choose the way of factorizing them.
     probe_rows: int = 1 << 10
     # Runs of equal keys pay from this mean length.
     shortest_run: int = 8
     # The smallest sample that keys are factorized through.
     sample_rows: int = 1 << 11
-    # Fewer polars texts are factorized by a dict.
+    # With fewer texts, a polars column is factorized by a dict, and pandas sorts its own labels.
     sorted_texts: int = 1 << 12
-    # On fewer, starting a polars query costs more than the work.
+    # On fewer rows, starting a polars query costs more than the work.
     polars_kernel_rows: int = 1 << 17
     # Fewer values are sorted whole to find their quantiles.
     bucketed_rows: int = 1 << 15
@@ -36,16 +37,17 @@ class Thresholds:
     shared_block_rows: int = 1 << 16
     # A column whose chunks are shorter than this, on average, is joined into one first.
     shortest_chunk: int = 1 << 13
-    # Larger tables are fetched ahead of their use.
+    # A larger table may not fit the processor's cache, so its entries are prefetched.
     cached_bytes: int = 1 << 19
+    # The compiled hash table starts with 2 to this power of entries.
     first_table_bits: int = 13
 
-    # From these, polars' own query beats NumPy's two threads.
+    # From this many threads and rows, polars' own query beats NumPy's two threads.
     query_threads: int = 5
     query_rows: int = 1 << 19
     # Dask merges this many partitions' stats in one task.
     merged_partitions: int = 16
-    # The values of a history that are worked on at a time.
+    # The rows of a history that are worked on at a time: to find scales, and to sum series.
     history_rows: int = 1 << 18
     summed_history_rows: int = 1 << 22
 

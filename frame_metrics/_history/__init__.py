@@ -1,1 +1,1 @@
-"""The training data, and the scales that it gives to scored rows."""
+"""This package puts the training data in order of time, and finds the scales that it gives."""

@@ -1,4 +1,4 @@
-"""The even steps that a history's times lie on, and the holes among them.
+"""This module finds the even steps that a history's times lie on, and the holes among them.
 
 One grid serves all the series: a part that sold on three days shows nothing of its own frequency.
 """
@@ -24,17 +24,20 @@ from frame_metrics._typing import Array
 MOST_FILLED_ROWS = 500_000_000
 # Times such as tenths or twelfths are rounded, in float32 by about this share of a step.
 _FRACTION_SLACK = 3e-3
-# If no two rows are within this many common steps, that step is only the clock's resolution.
+# If every gap is over this many common steps, that step is only the clock's resolution.
 _FINEST_STEP = 12
-# Rows that would lie on a step by chance more often than this do not show it.
+# A step is believed only if the rows would lie on it by chance no more often than this.
 _MOST_CHANCE = 0.025
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A grid is the step in time that a history's rows lie on. A longer gap is a hole."""
+
     gaps: Gaps
-    # In microseconds, or as a number.
+    # In microseconds, or in the times' own unit if they are numbers.
     step: float
+    # Whether steps are measured on the local clock, and not in UTC.
     is_local: bool = False
     # How many months a step is, if it is in months.
     months: int = 0
@@ -42,22 +45,23 @@ class Grid:
     is_exact: bool = True
 
     def steps_in(self, lengths: Array) -> Array:
+        """Returns how many steps each length of time is, and at least 1."""
         return np.asarray(np.round(lengths / self.step).clip(1), np.int64)
 
     def first_hole(self) -> int | None:
-        """The position of a row that a hole follows."""
+        """Returns the position of a row that a hole follows, or None if there is no hole."""
         holes = self.gaps.examples[self.steps_in(self.gaps.lengths) > 1]
         return int(holes.min()) if len(holes) else None
 
     def steps_to_next(self, timeline: Timeline, chunk: slice, starts: Array) -> Array:
-        """For each row of the chunk, and 1 for a series' last."""
+        """Returns the steps from each row of a chunk to the next, and 1 for a series' last row."""
         times = timeline.times_at(chunk, self.is_local)
         steps = np.append(self.steps_in(lengths_between(times[:-1], times[1:])), 1)
         steps[starts[1:] - 1] = 1
         return steps
 
     def divided_by(self, season: Duration) -> "Grid":
-        """A season that divides the step shows the true grid to be finer."""
+        """Returns the finer grid that a season shows by dividing the step, or else this grid."""
         divides = self.step % season.length == 0 and not self.months
         if season.months:
             divides = self.months > 0 and self.months % season.months == 0
@@ -66,7 +70,7 @@ class Grid:
         return replace(self, step=season.length, months=season.months)
 
     def whole_steps(self, season: Duration) -> int | None:
-        """How many steps the season is, unless it falls between two."""
+        """Returns how many steps the season is, or None if that is not a whole number."""
         if bool(season.months) != bool(self.months) or not self.is_exact:
             return None
         steps = season.length / self.step
@@ -75,7 +79,7 @@ class Grid:
 
 
 def find_grid(timeline: Timeline, season: int | Duration | None) -> Grid | None:
-    """None if no series has two rows."""
+    """Returns the grid that the timeline's rows lie on, or None if no series has two rows."""
     if not len(timeline.gaps.lengths):
         return None
     grid = _of_fixed_steps(timeline.gaps)
@@ -100,6 +104,10 @@ def find_grid(timeline: Timeline, season: int | Duration | None) -> Grid | None:
 
 
 def _of_fixed_steps(gaps: Gaps) -> Grid:
+    """Returns the grid of the longest step that divides every gap.
+
+    Gaps that are nearly equal but share only a tiny step give an inexact grid instead.
+    """
     lengths = gaps.lengths
     shortest, longest = float(lengths[0]), float(lengths[-1])
     if (lengths == lengths.round()).all() and longest < 2**62:
@@ -117,7 +125,7 @@ def _divides(step: float, lengths: Array) -> bool:
 
 
 def grid_of_sales(timeline: Timeline, season: int | Duration | None) -> Grid | None:
-    """Returns the grid to fill with zeros, where few of its times may have rows.
+    """Returns the grid to fill with zeros, for a history in which most times may have no row.
 
     Sales on the 2nd, 4th and 6th do not show that a row stands for two days. So a step longer than
     the times' own unit counts only if the rows are too many to lie on it by chance.

@@ -1,4 +1,4 @@
-"""`History`, as its user sees it."""
+"""This module has the public `History`, which checks its arguments and reads no rows."""
 
 from collections.abc import Hashable
 from typing import Any, get_args
@@ -12,7 +12,7 @@ from frame_metrics._typing import Holes, PandasOrPolars
 
 
 class History:
-    """HistorySpec data for the scaled metrics, such as mase, rmsse, nmse and nmae.
+    """A history is the training data for the scaled metrics, such as mase, rmsse, nmse and nmae.
 
     It is read once, on first use, and then serves any number of calls. Make a new one after
     changing the frame.

@@ -1,4 +1,4 @@
-"""Gives each scored row or sum the scales of its own series, as they stood at its cutoff."""
+"""This module gives each scored row or sum its series' scales, as they stood at its cutoff."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from frame_metrics._typing import Array, TimeKind, ValueSpec
 
 
 class TimeColumn(NamedTuple):
-    """The scored rows' cutoffs or times."""
+    """A time column holds the scored rows' cutoffs or times, as a key and as a term."""
 
     key: Key
     term: Term
@@ -32,15 +32,16 @@ class TimeColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class HistoryJoin:
-    """How a scored frame meets its history."""
+    """A history join says which columns of a scored frame match its rows to their history."""
 
     training: HistorySpec
     actual: ValueSpec
     price: ValueSpec
+    # The history terms that the metrics use, such as `naive_mae`.
     terms: tuple[Term, ...]
     series: Keys
     cutoff: TimeColumn | None
-    # None where the times are unknown, or the history may reach them.
+    # None if the scored frame has no times, or if `in_sample` lets the history reach them.
     time: TimeColumn | None
     # Under `sum_to`, the key that groups the times.
     period: FieldKey | None
@@ -57,7 +58,10 @@ def join_history(
     terms: tuple[Term, ...],
     in_every_sum: Keys | None,
 ) -> HistoryJoin:
-    """Checks both frames' columns, and reads neither. `in_every_sum` is None without `sum_to`."""
+    """Returns the join of a frame to its history. It checks their columns, and reads no rows.
+
+    `in_every_sum` has the keys that every sum is grouped by, and is None without `sum_to`.
+    """
     train = training.open()
     training.values(train, actual, price)
     series = frame.keys("History series, in the scored frame", training.series)
@@ -86,6 +90,7 @@ def join_history(
 
 
 def _in_sums(argument: str, label: Hashable, keys: Keys) -> FieldKey:
+    """Returns the key that groups by this column or by bins of it, and raises if none does."""
     for key in keys:
         if isinstance(key, ColumnKey | BinKey) and key.field.name == label:
             return key
@@ -107,11 +112,14 @@ def _time_column(frame: Frame, argument: str, key: FieldKey, kind: TimeKind) -> 
 
 
 def scales_of_rows(join: HistoryJoin, rows: Rows, scored: Term) -> dict[Term, Term]:
-    """What each history term stands for. `scored` holds on the rows that any model predicts."""
+    """Returns, for each history term, a term that gives each row its series' value.
+
+    `scored` holds on the rows that any model scores.
+    """
     keys = join.series if join.cutoff is None else union(join.series, (join.cutoff.key,))
     earliest = [
-        None if clock is None else -stat.max_of(-clock.term, ~isnan(clock.term) & scored)
-        for clock in (join.cutoff, join.time)
+        None if column is None else -stat.max_of(-column.term, ~isnan(column.term) & scored)
+        for column in (join.cutoff, join.time)
     ]
     stats = rows.reduce(keys, stat.statistics_in(t for t in earliest if t is not None))
     if not stats[stat.ROWS].any():
@@ -134,9 +142,9 @@ def scales_of_rows(join: HistoryJoin, rows: Rows, scored: Term) -> dict[Term, Te
 def scales_of_sums(
     join: HistoryJoin, rows: Rows, sums: GroupStats, members: GroupStats, counts: Sequence[Term]
 ) -> list[dict[Term, Array]]:
-    """For each model, each history term's value for each sum.
+    """Returns, for each model, the value of each history term in each sum.
 
-    `members` are the sums' stats by series, and `counts` has each model's scored rows.
+    `members` splits the sums by series, and `counts` has each model's count of scored rows.
     """
     assert join.period is not None
     sets, numbers = SeriesSets(), []
@@ -174,7 +182,7 @@ def scales_of_sums(
 
 
 def _find_series(join: HistoryJoin, history: SortedHistory, rows: Rows, stats: GroupStats) -> Array:
-    """Each group's series in the history, or -1."""
+    """Returns the position of each group's series in the history, or -1 if it is not there."""
     if not history.timeline.size:
         raise ValueError("History has no rows. Pass the training data.")
     own = GroupStats(stats.backend, {key: stats.keys[key] for key in join.series}, stats.size)
@@ -195,30 +203,34 @@ def _find_series(join: HistoryJoin, history: SortedHistory, rows: Rows, stats: G
 def _scales(
     join: HistoryJoin,
     scales: Scales,
-    last_sales: Array | None,
+    last_real_times: Array | None,
     series: Array,
     cutoffs: Array | None,
     times: Array | None,
     describe: Callable[[int], str],
 ) -> dict[Term, Array]:
-    """Returns each history term for each entry of `series`, which first scores at `times`.
+    """Returns each history term's value for each entry of `series`, or NaN for an entry of -1.
 
-    Where zeros were filled in, `last_sales` has the time of each series' last real row.
+    `cutoffs` and `times` have each entry's cutoff and first scored time. A history that reaches
+    that time is an error. Where zeros were filled in, `last_real_times` has the time of each
+    series' last real row.
     """
     timeline, matched = scales.timeline, np.flatnonzero(series >= 0)
     found = series[matched]
     ends = timeline.starts[found + 1]
     if cutoffs is not None:
         ends = timeline.ends_at(found, np.where(cutoffs < np.inf, cutoffs, np.nan)[matched])
-    elif last_sales is not None:
+    elif last_real_times is not None:
         ends = timeline.ends_at(
             found, np.full(len(found), join.history().timeline.last_times.max())
         )
         if times is not None:  # The zeros stop before the series' first scored time.
-            first = np.full(len(last_sales), np.inf)
+            first = np.full(len(last_real_times), np.inf)
             np.fmin.at(first, found, times[matched])
             before = timeline.ends_at(found, np.nextafter(first[found], -np.inf), by_label=True)
-            ends = np.minimum(ends, np.maximum(before, timeline.ends_at(found, last_sales[found])))
+            ends = np.minimum(
+                ends, np.maximum(before, timeline.ends_at(found, last_real_times[found]))
+            )
     elif timeline.known_at is not None:
         ends -= np.isinf(timeline.known_at[ends - 1])  # A last period may never be complete.
     if times is not None:

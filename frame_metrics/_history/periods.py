@@ -19,9 +19,10 @@ from frame_metrics._typing import Array, Column, KeySpec
 
 
 class Extent(NamedTuple):
-    """An extent says which times a period has rows at. Extents merge by their largest values.
+    """An extent says which times a period has rows at.
 
-    So a field whose smallest value counts is negated. Times are on the local clock, unless in UTC.
+    Extents merge by their largest values, so a field whose smallest value counts is negated. Times
+    are on the local clock, except in the fields named for UTC.
     """
 
     last_utc: Array
@@ -32,12 +33,13 @@ class Extent(NamedTuple):
     minus_step: Array
     has_saturday: Array
     has_sunday: Array
+    # The latest and the earliest time of day.
     closing_time: Array
     minus_opening_time: Array
 
 
 def extent_of(timeline: Timeline, at: Array, period: Array) -> tuple[Array, Extent]:
-    """Returns where each series' stretch in one period starts among `at`, and its extent."""
+    """Splits the rows `at` into runs of one series and period. Returns their starts and extents."""
     utc = microseconds(timeline.times_at(at))
     local = microseconds(timeline.times_at(at, True)) if timeline.kind == "zoned times" else utc
     opens_series = timeline.starts[timeline.starts.searchsorted(at)] == at
@@ -98,6 +100,7 @@ class Periods:
 
 
 def _group(backend: Backend, time: Hashable, times: Column, spec: KeySpec) -> tuple[Array, Column]:
+    """Returns each time's period under the key `spec`, and the periods' labels."""
     frame = open_local(backend.time_frame(time, times), "History")
     [key] = frame.keys("History, summed as sum_to asks", [spec])
     rows = add_bin_keys(frame, frame.load())

@@ -1,4 +1,4 @@
-"""What the history terms of `ops` come to, for each series up to any point."""
+"""This module computes the history terms of `ops` for each series, up to any of its rows."""
 
 from collections.abc import Callable
 
@@ -12,11 +12,14 @@ from frame_metrics._history.seasons import pair
 from frame_metrics._history.timeline import Timeline
 from frame_metrics._typing import Array, Holes
 
-# Given a chunk's values, the chunk, its series' starts and its cuts, the sums after each cut.
+# Takes a chunk's values, the chunk, where its series start, and the cuts that split it into
+# stretches. Returns sums over each stretch.
 _AddUp = Callable[[Array, slice, Array, Array], list[Array]]
 
 
 class Scales:
+    """Scales are a timeline's mean and naive errors, taken from each series' start to any end."""
+
     def __init__(
         self, timeline: Timeline, season: int | Duration | None, holes: Holes, skip_zeros: bool
     ) -> None:
@@ -26,7 +29,7 @@ class Scales:
         self._last: tuple[bytes, dict[Term, Array]] = b"", {}
 
     def at(self, term: Term, series: Array, ends: Array) -> Array:
-        """The term for each of these series up to its end position; NaN if it is unusable."""
+        """Returns the term for each series, from its rows before `ends`. An unusable one is NaN."""
         starts = self.timeline.starts
         edges = sorted_distinct(np.append(starts, ends))
         asked, known = self._last
@@ -41,7 +44,7 @@ class Scales:
         return np.asarray(np.append(np.nan, known[term])[stretch])
 
     def _running_sums(self, edges: Array, add_up: _AddUp) -> Array:
-        """Sums over each stretch between edges, accumulated from the start of its series."""
+        """Returns the sums from the start of a series to the end of each stretch between edges."""
 
         def sums_in(chunk: slice, starts: Array) -> list[Array]:
             values = self.timeline.values_at(chunk)
@@ -60,6 +63,8 @@ class Scales:
         return sums
 
     def _means(self, edges: Array) -> Array:
+        """Returns the mean of a series so far, at the end of each stretch between edges."""
+
         def add_up(values: Array, _: slice, starts: Array, cuts: Array) -> list[Array]:
             # Around the series' first value, a constant's mean is exactly that constant.
             origins = values.take(_first(~np.isnan(values), starts), mode="clip")
@@ -72,6 +77,7 @@ class Scales:
         return np.where(np.isfinite(total), origin + total / count, np.nan)
 
     def _scales(self, edges: Array) -> Array:
+        """Returns the naive forecast's MAE and MSE so far, at the end of each stretch."""
         assert self._season is not None
         partners, noise = pair(self.timeline, self._season, self._holes), self.timeline.noise
 
@@ -89,6 +95,7 @@ class Scales:
 
 
 def _naive_errors(values: Array, chunk: slice, starts: Array, partners: int | Array) -> Array:
+    """Returns each value less the one a season before it, or NaN if there is none."""
     if not isinstance(partners, int):
         own = partners[chunk] - chunk.start
         return np.where(own >= 0, values - values[own.clip(0)], np.nan)
@@ -99,7 +106,7 @@ def _naive_errors(values: Array, chunk: slice, starts: Array, partners: int | Ar
 
 
 def _first(holds: Array, starts: Array) -> Array:
-    """Each series' first position where something holds, or else its end."""
+    """Returns each series' first position where `holds` is true, or else the series' end."""
     found = np.append(np.flatnonzero(holds), len(holds))
     return np.asarray(
         np.minimum(found[found.searchsorted(starts)], np.append(starts[1:], len(holds)))
@@ -107,7 +114,7 @@ def _first(holds: Array, starts: Array) -> Array:
 
 
 def _count_known(values: Array, cuts: Array) -> Array:
-    """The values that are not NaN, from each cut to the next. The others are set to 0."""
+    """Counts the values that are not NaN from each cut to the next, and sets the NaNs to 0."""
     gaps = np.flatnonzero(np.isnan(values))
     values[gaps] = 0
     edges = np.append(cuts, len(values))

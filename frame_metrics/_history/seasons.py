@@ -1,4 +1,7 @@
-"""Pairs each row with the one a season before it, or says which season or `holes` would."""
+"""This module pairs each row with its partner, which is the row a season before it.
+
+Where rows cannot be paired, the error says which `season` or `holes` would pair them.
+"""
 
 import numpy as np
 
@@ -30,7 +33,10 @@ def with_zeros(timeline: Timeline, season: int | Duration | None, until: float) 
 
 
 def pair(timeline: Timeline, season: int | Duration, holes: Holes) -> int | Array:
-    """How many rows back each row's partner is, if that is fixed; or its position, or -1."""
+    """Returns how many rows back every row's partner is, if that lag is fixed.
+
+    Otherwise it returns an array of each partner's position, with -1 for a row that has none.
+    """
     if isinstance(season, int) and holes == "ignore":
         return season
     grid = find_grid(timeline, season)
@@ -62,7 +68,10 @@ def pair(timeline: Timeline, season: int | Duration, holes: Holes) -> int | Arra
 def _partners(
     timeline: Timeline, grid: Grid, season: Duration, steps: int | None
 ) -> tuple[Array, float]:
-    """By steps of the grid, or else by the calendar; and the share of rows left with no partner."""
+    """Returns each row's partner or -1, and the share of the rows due a partner that have none.
+
+    A partner is `steps` back on the grid or, if `steps` is None, a season back on the calendar.
+    """
     partners = np.full(timeline.size, -1)
     eligible = 0
     for chunk, starts in timeline.chunks():
@@ -106,7 +115,7 @@ def _distinct_times(timeline: Timeline) -> Array:
 
 
 def _has_closed_days(timeline: Timeline) -> bool:
-    """Whether the rows fill their weeks, but for some days of the week that never occur."""
+    """Tells whether the rows fill their weeks, but for some days of the week that never occur."""
     if timeline.kind == "numbers":
         return False
     days = np.unique(_distinct_times(timeline).astype("M8[D]")).view(np.int64)
@@ -163,7 +172,10 @@ def _about_unpaired(timeline: Timeline, grid: Grid, season: Duration, share: flo
 
 
 def _refuse_calendar_codes(timeline: Timeline, grid: Grid, season: int | Duration | None) -> None:
-    """In codes such as 202252, the jump to 202301 is no hole, and subtracting gives no date."""
+    """Raises if the times are codes such as 202252, whose jump to 202301 would pass for a hole.
+
+    A season of whole years is allowed in codes of months, weeks or days, as it pairs them rightly.
+    """
     if timeline.kind != "numbers":
         return
     codes = _distinct_times(timeline)

@@ -1,4 +1,4 @@
-"""The history of a sum: that of the series that are in it, added up by period."""
+"""This module builds the history of a sum, by adding up its series' histories in each period."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -26,13 +26,16 @@ _EXTENT = [stat.max_of(column(i), TRUE) for i in range(len(Extent._fields))]
 
 
 class SeriesSets:
-    """Numbers the distinct sets of series that sums are made of."""
+    """This class numbers the distinct sets of series in sums, so equal sets share a history."""
 
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
 
     def number(self, owner: Array, series: Array, sums: int) -> Array:
-        """Each sum's set, or -1 if it has no series. `owner` has the sum that each series is in."""
+        """Returns the number of each sum's set, or -1 for a sum that has no series.
+
+        `owner` has the sum that each entry of `series` is in.
+        """
         members = series[np.lexsort((series, owner))].astype(np.int64).tobytes()
         edges = 8 * np.append(0, np.bincount(owner, minlength=sums).cumsum())
         numbers = self._numbers
@@ -40,6 +43,7 @@ class SeriesSets:
         return np.array([numbers.setdefault(s, len(numbers)) if s else -1 for s in sets], np.intp)
 
     def members(self) -> list[Array]:
+        """Returns the series in each set, in order of the sets' numbers."""
         return [np.frombuffer(members, np.int64) for members in self._numbers]
 
 
@@ -83,6 +87,7 @@ def sum_series(timeline: Timeline, sets: Sequence[Array], periods: Periods) -> T
 def _sum_part(
     timeline: Timeline, at: Array, of_set: Array, period: Array, are_single_times: bool
 ) -> GroupStats:
+    """Returns the total of the rows `at` by set and period, with each longer period's extent."""
     backend = timeline.backend
 
     def reduce(

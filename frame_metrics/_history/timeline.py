@@ -1,4 +1,4 @@
-"""Values in order of series and time."""
+"""This module reads a history's values in order of series and time, and measures their gaps."""
 
 from __future__ import annotations
 
@@ -19,18 +19,19 @@ T = TypeVar("T")
 
 
 class Gaps(NamedTuple):
-    """The distinct lengths of time from one row of a series to the next, in rising order."""
+    """Gaps are the distinct lengths of time from one row of a series to the next, ascending."""
 
     lengths: Array
-    # For each length, the position of a row that it follows.
+    # For each length, the position of a row that such a gap follows.
     examples: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Series `i` has the positions from `starts[i]` up to `starts[i + 1]`.
+    """A timeline is a history's values and times, in order of series and time.
 
-    The backend's columns are read in chunks, through `order` if their rows are not in order.
+    Series `i` has the positions from `starts[i]` up to `starts[i + 1]`. The backend's columns are
+    read in chunks, through `order` if their rows are not in order.
     """
 
     backend: Backend
@@ -38,11 +39,13 @@ class Timeline:
     times: Column | None
     starts: Array = field(default_factory=lambda: np.zeros(1, np.intp))
     order: Array | None = None
-    # For sums: the share by which they may be rounded, and the time from which each is complete.
+    # For sums, the relative error that rounding may have left in a value.
     noise: float = 0.0
+    # For sums over periods, the time from which each is complete.
     known_at: Array | None = None
 
     def ordered(self, starts: Array, order: Array | None = None) -> Timeline:
+        """Returns a timeline of the same columns, with these series and this order of rows."""
         return Timeline(self.backend, self.values, self.times, starts, order)
 
     @property
@@ -56,7 +59,7 @@ class Timeline:
         )
 
     def chunks(self) -> Iterator[tuple[slice, Array]]:
-        """Whole series at a time: their positions, and where each starts among those."""
+        """Yields chunks of whole series: their slice, and where each series starts in it."""
         wanted = np.arange(0, self.size, THRESHOLDS.history_rows)
         edges = np.unique(np.append(self.starts.searchsorted(wanted), len(self.starts) - 1))
         for first, last in pairwise(edges):
@@ -64,6 +67,7 @@ class Timeline:
             yield slice(start, self.starts[last]), self.starts[first:last] - start
 
     def on_chunks(self, work: Callable[[slice, Array], T]) -> list[T]:
+        """Returns the result of `work` for each chunk, using threads if the rows are many."""
         chunks = list(self.chunks())
         edges = np.array([*(chunk.start for chunk, _ in chunks), self.size])
         return on_pieces(edges, lambda i: work(*chunks[i]))
@@ -77,7 +81,7 @@ class Timeline:
         return self.backend.numbers(self.read(self.values, at))
 
     def times_at(self, at: slice | Array, local: bool = False) -> Array:
-        """As numbers or datetime64."""
+        """Returns the times at these positions, as numbers or datetime64."""
         return self.backend.times(self.read(self.times, at), local)
 
     @cached_property
@@ -86,6 +90,7 @@ class Timeline:
         return microseconds(self.times_at(self.starts[1:] - 1))
 
     def is_rising(self) -> bool:
+        """Tells whether each series' times rise strictly, with none missing."""
         has_null = np.isnan(self.times_at(self.starts[:-1])).any()
         return not has_null and bool((self.gaps.lengths > 0).all())
 
@@ -136,7 +141,7 @@ class Timeline:
 
 
 def lengths_between(earlier: Array, later: Array) -> Array:
-    """In microseconds, or as numbers. NaN where a time is missing."""
+    """Returns `later - earlier` as floats, in microseconds for dates. A missing time gives NaN."""
     if earlier.dtype.kind == "M":
         return np.asarray((later - earlier) / np.timedelta64(1, "us"))
     if earlier.dtype.kind == "f":

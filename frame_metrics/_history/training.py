@@ -1,4 +1,4 @@
-"""A history's checked settings, and its reading of the training frame."""
+"""This module holds a history's checked settings, and reads the training frame into order."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -27,13 +27,13 @@ from frame_metrics._typing import Array, Holes, ValueSpec
 
 @dataclass(eq=False)
 class SortedHistory:
-    """The past is the training frame once it has been read and put in order."""
+    """A sorted history is the training frame once it has been read and put in order."""
 
     training: "HistorySpec"
     timeline: Timeline
     series: GroupStats
     series_index: GroupIndex
-    # The time up to which zeros have been filled in, and the scales of the outcome.
+    # The time up to which zeros have been filled in, and the scales of the filled timeline.
     _filled: tuple[float, Scales] | None = None
 
     def scales(self, cutoffs: Array | None) -> Scales:
@@ -51,6 +51,8 @@ class SortedHistory:
 
 @dataclass(eq=False)
 class HistorySpec:
+    """A history spec holds the checked arguments of a `History`, and keeps what it has read."""
+
     train: Any
     series: list[Hashable]
     time: Hashable | None
@@ -59,7 +61,7 @@ class HistorySpec:
     holes: Holes
     in_sample: bool
     skip_leading_zeros: bool
-    # By the labels of the actual and the price.
+    # The histories read so far, by the labels of the actual and the price.
     _read: dict[Hashable, SortedHistory] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +71,7 @@ class HistorySpec:
         return open_local(self.train, "History", "train")
 
     def values(self, frame: LocalFrame, actual: ValueSpec, price: ValueSpec) -> Term:
-        """The training frame's own actuals, priced as the scored ones are."""
+        """Returns the term of the training frame's actuals, priced as the scored ones are."""
         for argument, spec in (("actual", actual), ("price", price)):
             if is_array(spec):
                 raise TypeError(
@@ -91,6 +93,7 @@ class HistorySpec:
         return Scales(timeline, self.season, self.holes, self.skip_leading_zeros)
 
     def read(self, actual: ValueSpec, price: ValueSpec) -> SortedHistory:
+        """Returns the sorted history, which is cached if the actual and any price are labels."""
         if not (is_label(actual) and is_label(price)):
             return self._read_anew(actual, price)
         if (actual, price) not in self._read:
@@ -123,7 +126,7 @@ class HistorySpec:
 def _in_order(
     rows: MemoryRows, keys: Keys, time: Key | None, unordered: Timeline
 ) -> tuple[Timeline, GroupStats]:
-    """The timeline and its series. Rows that are in order already are not sorted."""
+    """Returns the timeline in order, and its series' keys. Rows already in order are not sorted."""
     grouping = rows.grouping(keys)
     if grouping.starts is not None and grouping.rows:
         ids = grouping.ids()
@@ -142,7 +145,10 @@ def _in_order(
 
 
 def _by_series_and_time(rows: MemoryRows, series: Keys, time: Key) -> Array:
-    """Slots sort as their keys do, so putting each row in its group id sorts the rows."""
+    """Returns the order that sorts the rows, and raises for a missing or duplicate time.
+
+    Group ids sort as their keys do, so storing each row's position at its group id sorts the rows.
+    """
     keys, size, times = (*series, time), rows.store.size, rows.store.key_column(time)
     grouping = rows.grouping(keys)
     order = np.full(grouping.size, -1, np.min_scalar_type(-size - 1))

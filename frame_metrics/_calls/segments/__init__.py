@@ -1,1 +1,1 @@
-"""Finding segments, and the stored rules that name them."""
+"""This package finds the segments where a model is worst, and the rules that name their rows."""

@@ -1,4 +1,4 @@
-"""Searches in rounds, and scores what is found.
+"""This module searches for segments in rounds, and scores the segments that it finds.
 
 One very bad segment raises the score of "the other rows" above that of a merely bad one. So the
 findings' rows are taken out, and the rest are searched again.
@@ -81,6 +81,7 @@ class SegmentSearch:
         return schema | {"rule": str}
 
     def columns(self, records: Sequence[dict[str, Any]]) -> dict[Hashable, Column]:
+        """Returns the records as the backend's columns, in the schema's order."""
         backend, columns = self.plan.frame.backend, {}
         for name, kind in self.schema().items():
             values = [record[str(name)] for record in records]
@@ -123,6 +124,7 @@ class SegmentSearch:
     def _search(
         self, run: Run[MemoryRows], model: Model, splits: Sequence[Split]
     ) -> list[list[_Finding]]:
+        """Returns each round's findings. A search without a test has only one round."""
         rows, cluster = run.rows, None
         if (independence := self.settings.independence) and independence.clusters:
             cluster = rows.grouping(independence.clusters).row_ids(slice(0, rows.store.size))
@@ -131,7 +133,7 @@ class SegmentSearch:
         while len(by_round) < _MOST_ROUNDS:
             evidence = self._evidence(run, searched, splits, cluster)
             scored = max(scored, len(evidence.mass))
-            # The rows that are left stand for the usual only while they are most of the rows.
+            # The rows that are left show the usual score only while they are the majority.
             if 2 * len(evidence.mass) <= scored:
                 break
             segments = Search(evidence, self.settings).findings()
@@ -147,6 +149,7 @@ class SegmentSearch:
     def _evidence(
         self, run: Run[MemoryRows], model: Model, splits: Sequence[Split], cluster: Array | None
     ) -> Evidence:
+        """Returns what one round searches: the influence, mass and codes of the model's rows."""
         level = self._score(run, [model], ())
         [score], overall = level.formulas(self.metric), level.stats
         influence, mass, in_scope = run.rows.evaluate(_influence(run.rows, score, overall))
@@ -174,7 +177,7 @@ class SegmentSearch:
         if math.isclose(searched_own, usual, rel_tol=1e-9):
             excess = 0
         elif is_ratio_of_sums(metric._term) and not is_mean(metric._term):
-            # This is in the error's own unit, and has a value even where nothing sold.
+            # This excess is in the error's own unit, and has a value even where nothing sold.
             stats, searched = sides.stats, sides.formulas(metric)[1]
             pull = sum(stats[k][0] * stats[s][1] for s, k in gradient(searched.value).items())
             excess = pull * abs(stats[denominator(searched)][0])
@@ -187,7 +190,7 @@ class SegmentSearch:
             "wape": percent * sides.scores(_WAPE)[0, 1],
             metric.name: factor * own,
             f"{metric.name}_rest": factor * rest,
-            "excess": excess * segment.sample.sign[0] * segment.own_share,
+            "excess": excess * segment.row_set.sign[0] * segment.own_share,
             "row_share": percent * n[1] / n.sum(),
             "error_share": percent * errors[1] / np.nansum(errors),
             "mean_actual": sides.scores(_MEAN_ACTUAL)[0, 1],
@@ -197,7 +200,7 @@ class SegmentSearch:
 
 
 def _in_any(splits: Sequence[Split], segments: Sequence[Segment]) -> Array:
-    """Which rows are in these segments, from one pass for each combination of columns."""
+    """Tells for each row whether it is in any segment, in one pass for each set of columns."""
     by_columns: dict[tuple[int, ...], list[list[int]]] = {}
     for segment in segments:
         by_columns.setdefault(tuple(segment.codes), []).append(list(segment.codes.values()))
@@ -219,7 +222,7 @@ def _typed(columns: Sequence[Array] | Array) -> list[TypedValues]:
 
 
 def _influence(rows: Rows, score: Score, overall: GroupStats) -> list[Term]:
-    """Each row's influence on the overall score, its mass, and whether it counts."""
+    """Returns terms for each row's influence on the overall score, mass, and whether it counts."""
 
     def linear(term: Term) -> Term:
         return add_up(float(overall[k][0]) * row_share(s) for s, k in gradient(term).items())

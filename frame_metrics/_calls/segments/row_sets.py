@@ -1,4 +1,4 @@
-"""Sets of rows, and the test of whether one scores worse than another.
+"""This module tests whether one set of rows scores worse than another.
 
 A row has two numbers: its influence on the metric, and its mass, which is what it adds to the
 metric's denominator. A set is worse when it has more influence per mass than the other rows.
@@ -14,7 +14,11 @@ from frame_metrics._typing import Array
 
 
 class RowSets(NamedTuple):
-    """`total / mass` is how far a set's score lies above the overall one."""
+    """Row sets hold the sums of several sets of rows, with an entry in each array for each set.
+
+    `total` is the sum of a set's influence, so `total / mass` is how far its score lies above the
+    overall one.
+    """
 
     n: Array
     mass: Array
@@ -29,13 +33,15 @@ class RowSets(NamedTuple):
         return RowSets(*(field[positions] for field in self))
 
     def with_sums(self, n: Array, mass: Array, total: Array) -> "RowSets":
-        """Some of the same rows."""
+        """Returns the subsets that have these sums. Each keeps its set's variance per row."""
         return self._replace(n=n, mass=mass, total=total, units=np.minimum(self.units, n))
 
     def without(self, n: Array, mass: Array, total: Array) -> "RowSets":
+        """Returns what is left of each set once rows with these sums are taken out."""
         return self.with_sums(self.n - n, self.mass - mass, self.total - total)
 
     def rest_of(self, whole: "RowSets") -> "RowSets":
+        """Returns the rows of `whole` that are outside each set."""
         return whole.without(self.n, self.mass, self.total)
 
     def excess(self, other: "RowSets") -> Array:
@@ -44,21 +50,26 @@ class RowSets(NamedTuple):
         return np.asarray(self.sign * np.where(self.mass < 0, -beyond, beyond))
 
     def gap(self, other: "RowSets") -> Array:
+        """Returns how much worse each set's score is than the other rows' score."""
         return np.asarray(self.sign * (self.total / self.mass - other.total / other.mass))
 
     def squared_error(self) -> Array:
+        """Returns the squared standard error of each set's score."""
         return np.asarray(self.variance * self.n / self.mass**2)
 
     def p_value(self, other: "RowSets") -> Array:
-        """Of scoring this much worse than the other rows."""
+        """Returns the one-sided p-value of each set scoring this much worse than the other rows."""
         p_value = self.p_value_beyond(other.total / other.mass, other.squared_error())
         return np.where(other.n > 0, p_value, np.nan)
 
     def p_value_beyond(self, level: Array | float, squared_error: Array | float = 0) -> Array:
-        """Of lying this far on the worse side of a level, which may have an error of its own."""
+        """Returns the p-value of each set's score lying this far on the worse side of a level.
+
+        `squared_error` is the level's own squared standard error, if the level is an estimate.
+        """
         from scipy.special import stdtr
 
-        # Multiplied by the mass, which is 0 for WAPE where nothing was sold.
+        # Nothing is divided by the mass, which is 0 for WAPE where nothing was sold.
         excess = self.sign * (self.total - self.mass * level)
         spread = np.sqrt(self.variance * self.n + self.mass**2 * squared_error)
         t = np.where(self.mass < 0, -excess, excess) / spread
@@ -66,7 +77,7 @@ class RowSets(NamedTuple):
 
 
 def rank_z(scores: Array, segment: Membership, cluster: Membership) -> Array:
-    """For each segment, how far its clusters' own scores rank above those of the other segments.
+    """Returns each segment's z-score for how far its clusters' scores rank above the others'.
 
     Each score belongs to one segment and one cluster. Where a few giant clusters set the overall
     score, any set of ordinary ones differs from it, and only ranks show that to be no finding.

@@ -1,4 +1,4 @@
-"""A segment as a list of conditions, which is stored as JSON: its text, and its rows.
+"""This module writes a segment's conditions as text and as a JSON rule, and finds a rule's rows.
 
 A condition has `column`, and one of: `equals`; `above` and `up_to`; `from` and `before`.
 """
@@ -48,7 +48,7 @@ def _describe(condition: Condition) -> str:
 
 
 def segment_rows(frame: FrameT, rule: str) -> FrameT:
-    """The frame's rows in a segment that `worst_segments` found, in this frame or another.
+    """Select the rows of a segment that `worst_segments` found, in this frame or another.
 
     Args:
         frame: A pandas or polars frame. A LazyFrame stays lazy.
@@ -78,6 +78,7 @@ def _read(rule: str) -> list[Condition]:
 
 
 def _test(frame: LocalFrame, condition: Condition) -> Callable[[MemoryRows], Array]:
+    """Returns a function that tells for each row whether it meets the condition."""
     name = condition["column"]
     labels = (label for label in frame.all_labels() if str(label) == name)
     field = frame.field("rule", name if frame.has(name) else next(labels, name))

@@ -1,4 +1,8 @@
-"""Finds the segments whose rows are worse than the rest, and drops their shadows."""
+"""This module finds the segments whose rows are worse than the rest.
+
+A segment that is worse only because it overlaps another is dropped. A segment's children add one
+condition to its own, and its parents lack one. Those that nothing else explains are the causes.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +24,7 @@ from frame_metrics._scoring.influence import FEWEST_UNITS
 from frame_metrics._scoring.plan import Independence
 from frame_metrics._typing import Array
 
+# A segment with no more rows or clusters than this is given at least the usual variance.
 _UNITS_TO_TRUST = 50
 # With skewed errors, the luck that moves a score also lowers its variance, by up to this factor.
 _LUCKY_STEADINESS = 1.5
@@ -27,6 +32,8 @@ _CLUSTER = Key("cluster")
 
 
 class Settings(NamedTuple):
+    """Settings say how deep a search goes, and what it takes for a segment to be a finding."""
+
     depth: int
     min_rows: int
     alpha: float
@@ -39,10 +46,11 @@ class Settings(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """The rows that count. `codes` has an array for each column that is searched."""
+    """Evidence is what a search knows of each row that counts in the metric."""
 
     influence: Array
     mass: Array
+    # An array for each column that is searched.
     codes: Sequence[Array]
     cluster: Array | None
     # For a metric that can miss on either side: the influence per mass at which it is just right.
@@ -50,9 +58,11 @@ class Evidence(NamedTuple):
 
 
 class Segment(NamedTuple):
-    # By the column's position.
+    """A segment is the rows that have one given code in each of some columns."""
+
+    # Each condition's code, by its column's position among those searched.
     codes: dict[int, int]
-    sample: RowSets
+    row_set: RowSets
     p_value: float
     # The share of its excess that is left once its worst children are taken out.
     own_share: float
@@ -60,16 +70,18 @@ class Segment(NamedTuple):
 
 @dataclass
 class _Family:
-    """The segments of one combination of columns that are large enough to test."""
+    """A family is the segments of one combination of columns that are large enough to test."""
 
     stats: GroupStats
-    samples: RowSets
+    row_sets: RowSets
     p_value: Array
     own_share: Array
     is_cause: Array
 
 
 class Search:
+    """A search is one round: it measures every segment, and decides which are the causes."""
+
     def __init__(self, evidence: Evidence, settings: Settings) -> None:
         self._evidence, self._settings = evidence, settings
         self._among = among = tuple(Key(i) for i in range(len(evidence.codes)))
@@ -101,7 +113,10 @@ class Search:
                     self._settle(family, self._families[fewer])
 
     def findings(self) -> Iterator[Segment]:
-        """Most excess first. What an earlier one explains, as a region its stores, is skipped."""
+        """Yields the causes, most excess first.
+
+        A cause is skipped if an earlier one explains it, as a region does its stores.
+        """
         evidence = self._evidence
         earlier: list[Array] = []
         # For each row, the first finding that it is in, counted from 1.
@@ -113,29 +128,30 @@ class Search:
                 addends = None, evidence.mass[rows], evidence.influence[rows]
                 sums = np.array([np.bincount(of_row, values) for values in addends])[:, owners > 0]
                 theirs = RowSets(*np.hstack([earlier[i - 1] for i in owners[owners > 0]]))
-                is_explained = ~self._stands_out(segment.sample.with_sums(*sums), theirs)
-                if not self._take_out(segment.sample, *sums[:, is_explained].sum(axis=1))[1].all():
+                is_explained = ~self._stands_out(segment.row_set.with_sums(*sums), theirs)
+                if not self._take_out(segment.row_set, *sums[:, is_explained].sum(axis=1))[1].all():
                     continue
-            earlier.append(np.array(segment.sample))
+            earlier.append(np.array(segment.row_set))
             owner[rows[owner[rows] == 0]] = len(earlier)
             yield segment
 
     def _causes(self) -> Iterator[Segment]:
-        """The notable segments that no parent or child explains, by their excess."""
+        """Yields the notable segments that no parent or child explains, most excess first."""
         causes = []
         for family in self._families.values():
-            samples = family.samples
-            excess = samples.excess(samples.rest_of(self._whole)) * family.own_share
+            row_sets = family.row_sets
+            excess = row_sets.excess(row_sets.rest_of(self._whole)) * family.own_share
             causes += [(excess[i], family, i) for i in np.flatnonzero(family.is_cause)]
         for _, family, i in sorted(causes, key=lambda cause: -cause[0]):
             yield Segment(
                 {self._among.index(key): int(codes[i]) for key, codes in family.stats.keys.items()},
-                family.samples.take(np.array([i])),
+                family.row_sets.take(np.array([i])),
                 min(family.p_value[i] * self._tests, 1),
                 family.own_share[i],
             )
 
     def _sort_by_code(self, position: int) -> tuple[Array, Array]:
+        """Returns the rows in order of one column's codes, and where each code starts in them."""
         if position not in self._by_code:
             codes = self._evidence.codes[position]
             starts = np.append(0, np.bincount(codes).cumsum())
@@ -143,7 +159,7 @@ class Search:
         return self._by_code[position]
 
     def _rows_of(self, segment: Segment) -> Array:
-        """In time that grows with the rows of its smallest condition, and not with all rows."""
+        """Returns a segment's rows, looking only at those that meet its rarest condition."""
         choices = []
         for position, code in segment.codes.items():
             order, starts = self._sort_by_code(position)
@@ -154,7 +170,7 @@ class Search:
         return np.asarray(rows)
 
     def _measure(self, keys: Keys) -> tuple[GroupStats, RowSets, Array | None]:
-        """The segments, and with clusters, how far their clusters rank above the others."""
+        """Returns the segments by these keys, their sums and, with clusters, their `rank_z`."""
         statistics, z = (self._mass, self._total, self._squares), None
         if self._evidence.cluster is None:
             stats = self._rows.reduce(keys, statistics)
@@ -174,43 +190,48 @@ class Search:
         return stats, RowSets(n, mass, total, variance, units, np.ones(stats.size)), z
 
     def _family(self, keys: Keys) -> _Family:
+        """Measures the segments by these keys, and tests each large one against the other rows."""
         from scipy.special import ndtr
 
-        stats, samples, z = self._measure(keys)
-        large = np.flatnonzero((samples.n >= self._settings.min_rows) & (samples.n < self._whole.n))
-        samples, target = samples.take(large), self._evidence.target
+        stats, row_sets, z = self._measure(keys)
+        large = np.flatnonzero(
+            (row_sets.n >= self._settings.min_rows) & (row_sets.n < self._whole.n)
+        )
+        row_sets, target = row_sets.take(large), self._evidence.target
         if not self._settings.is_tested:  # Only a test needs several units, and a variance.
-            units = np.maximum(samples.units, FEWEST_UNITS)
-            samples = samples._replace(
-                units=units, variance=np.nan_to_num(samples.variance, posinf=0)
+            units = np.maximum(row_sets.units, FEWEST_UNITS)
+            row_sets = row_sets._replace(
+                units=units, variance=np.nan_to_num(row_sets.variance, posinf=0)
             )
         # Few rows can look steady by luck, so they are held to the variance that is usual.
-        variances = samples.variance[np.isfinite(samples.variance)]
+        variances = row_sets.variance[np.isfinite(row_sets.variance)]
         usual = np.median(variances) if len(variances) else 0
-        floor = usual * np.minimum(_UNITS_TO_TRUST / samples.units, 1)
-        floor = np.maximum(floor, np.minimum(usual, _LUCKY_STEADINESS * samples.variance))
-        samples = samples._replace(variance=np.maximum(samples.variance, floor))
-        rest = samples.rest_of(self._whole)
+        floor = usual * np.minimum(_UNITS_TO_TRUST / row_sets.units, 1)
+        floor = np.maximum(floor, np.minimum(usual, _LUCKY_STEADINESS * row_sets.variance))
+        row_sets = row_sets._replace(variance=np.maximum(row_sets.variance, floor))
+        rest = row_sets.rest_of(self._whole)
         if target is not None:
-            samples = samples._replace(sign=np.where(samples.gap(rest) < 0, -1.0, 1.0))
-        p_value = samples.p_value(rest)
+            row_sets = row_sets._replace(sign=np.where(row_sets.gap(rest) < 0, -1.0, 1.0))
+        p_value = row_sets.p_value(rest)
         if target is not None:  # To differ from the rest is no fault if it is the rest that is off.
-            p_value = np.maximum(p_value, samples.p_value_beyond(target))
+            p_value = np.maximum(p_value, row_sets.p_value_beyond(target))
         if z is not None and self._settings.is_tested:
-            p_value = np.maximum(p_value, ndtr(-samples.sign * z[large]))
+            p_value = np.maximum(p_value, ndtr(-row_sets.sign * z[large]))
         keys_only = GroupStats(stats.backend, stats.keys, stats.size).take(large)
-        return _Family(keys_only, samples, p_value, np.ones(len(large)), np.ones(len(large), bool))
+        return _Family(keys_only, row_sets, p_value, np.ones(len(large)), np.ones(len(large), bool))
 
     def _is_notable(self, family: _Family) -> Array:
+        """Tells whether each segment is worse than the rest: in a test, significantly so."""
         if self._settings.is_tested:
             return family.p_value <= self._threshold
         return family.p_value < 0.5
 
     def _stands_out(self, part: RowSets, whole: RowSets) -> Array:
+        """Tells whether each part is significantly worse than the rest of its whole."""
         return np.asarray(part.p_value(part.rest_of(whole)) <= self._threshold)
 
     def _settle(self, children: _Family, parents: _Family) -> None:
-        """Between each notable parent and its children, decide which are the causes."""
+        """Decides, between each notable parent and its children, which are the causes."""
         is_notable = self._is_notable(parents)
         if not is_notable.any():
             return
@@ -218,21 +239,24 @@ class Search:
         index = GroupIndex(typed_keys(parents.stats), parents.stats.size)
         parent = index.find(typed_keys(GroupStats(pandas_columns, keys, 0)), children.stats.size)
         under = np.flatnonzero((parent >= 0) & is_notable[parent])
-        parent, samples = parent[under], children.samples.take(under)
-        stands_out = self._stands_out(samples, parents.samples.take(parent))
+        parent, row_sets = parent[under], children.row_sets.take(under)
+        stands_out = self._stands_out(row_sets, parents.row_sets.take(parent))
         children.is_cause[under[~stands_out]] = False
         takes_part = stands_out & self._is_notable(children)[under]
         sums = (
             np.bincount(parent[takes_part], values[takes_part], parents.stats.size)
-            for values in (samples.n, samples.mass, samples.total)
+            for values in (row_sets.n, row_sets.mass, row_sets.total)
         )
-        share, survives = self._take_out(parents.samples, *sums)
+        share, survives = self._take_out(parents.row_sets, *sums)
         parents.own_share = np.minimum(parents.own_share, share)
         parents.is_cause &= survives
 
     def _take_out(self, own: RowSets, *sums: Array) -> tuple[Array, Array]:
-        """If rows with these sums hold most of a segment's excess: the share left, and whether
-        that is still significant. Otherwise the segment stands whole.
+        """Takes rows with these sums out of each segment, to see whether they explain it.
+
+        Returns the share of the segment's excess that is left, and whether the segment survives.
+        One that keeps half or more survives with a share of 1. Any other survives only if its
+        remaining rows are still significantly worse than the rest.
         """
         left, rest = own.without(*sums), own.rest_of(self._whole)
         share = np.where(left.n > 0, left.excess(rest) / own.excess(rest), 0)

@@ -1,4 +1,4 @@
-"""Splits the rows by each column that is searched: by value, by range or by period."""
+"""This module splits the rows by each column that is searched: by value, range or period."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ MOST_PERIODS = 36
 
 @dataclass(frozen=True)
 class Searched:
-    """A key of `among`. `values` is there if it can be binned."""
+    """A searched column is one key of `among`. It has `values` only if it can be binned."""
 
     key: FieldKey
     values: Term | None
@@ -35,8 +35,10 @@ class Searched:
 
 @dataclass(frozen=True)
 class Split:
+    """A split gives each row a code for its value, range or period in one searched column."""
+
     codes: Array
-    # Says which rows have a code.
+    # Takes a code, and returns the condition that the rows with that code meet.
     condition: Callable[[int], Condition]
 
 
@@ -77,6 +79,7 @@ def split(rows: MemoryRows, searched: Searched, bins: int | None, weight: Term) 
 def _cut(
     rows: MemoryRows, searched: Searched, values: Term, bins: int | None, weight: Term
 ) -> Cut | None:
+    """Returns the bins to cut a column into, or None to keep each of its values apart."""
     match key := searched.key:
         case BinKey(cut=int(count)):
             return equal_bins(rows, values, count, weight)
@@ -96,6 +99,7 @@ def _cut(
 
 
 def _has_few_values(numbers: Array) -> bool:
+    """Tells whether at most `MOST_VALUES` numbers are distinct. The first rows often settle it."""
     few = np.unique(numbers[:1000])
     return len(few) <= MOST_VALUES and len(
         np.unique(numbers[~np.isin(numbers, few)])
@@ -103,6 +107,7 @@ def _has_few_values(numbers: Array) -> bool:
 
 
 def _bounds(cut: Cut, number: int) -> dict[str, Any]:
+    """Returns the ends of one bin, as a condition states them."""
     if isinstance(cut, Edges):
         edges = [None, *cut.edges, None]
         return {"above": edges[number], "up_to": edges[number + 1]}

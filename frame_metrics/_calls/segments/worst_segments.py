@@ -1,4 +1,4 @@
-"""`worst_segments`: where a model fails."""
+"""This module has `worst_segments`, which finds where a model fails."""
 
 import math
 from collections.abc import Hashable
@@ -122,6 +122,7 @@ def worst_segments(
 
 
 def can_search(metric: Metric) -> bool:
+    """Tells whether the metric is a loss or a bias that is comparable across sizes of segment."""
     if metric.direction in TARGETS:
         return is_ratio_of_sums(metric._term)
     is_comparable = not metric._uses(Op.COVARIANCE) and not is_additive(metric._term)
