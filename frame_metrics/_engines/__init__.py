@@ -1,1 +1,1 @@
-"""Engines reduce rows to statistics. They know reductions and never metric names."""
+"""This package holds the engines, which reduce rows to statistics and know no metric."""

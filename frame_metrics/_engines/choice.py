@@ -1,4 +1,7 @@
-"""The one place where an engine is chosen. Set the logger `frame_metrics` to DEBUG to see why."""
+"""This module chooses the engine for rows in memory.
+
+Set the logger `frame_metrics` to DEBUG to see the reason for each choice.
+"""
 
 import logging
 import os
@@ -22,7 +25,7 @@ _log = logging.getLogger("frame_metrics")
 
 
 def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
-    """Returns the engine for rows in memory: compiled if it can be, and the reason."""
+    """Returns the engine for rows in memory, compiled if possible, and the reason for it."""
     if obstacle := _obstacle(store):
         engine = MemoryEngine("numpy", store, factorize_by_backend, numpy_loop.accumulate)
         return engine, obstacle
@@ -64,10 +67,11 @@ def _or_numpy(compiled: Callable[P, T], plain: Callable[P, T]) -> Callable[P, T]
 
 @cache
 def _obstacle_to_compiling() -> str | None:
+    """Returns the reason why this process cannot compile any loop, if there is one."""
     if needs := lacking("fast"):
         return f"the extra `fast` needs {needs[0]}"
     try:
-        with no_fork:  # A child would wait for ever for a module that was half imported.
+        with no_fork:  # A forked child would wait for ever on a half-imported module.
             from frame_metrics._engines.compiled import jit, keys  # noqa: F401
 
             jit.check_runs()

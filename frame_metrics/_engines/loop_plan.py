@@ -1,4 +1,4 @@
-"""What a loop over rows in memory computes for each row, and how that becomes statistics."""
+"""This module plans a loop over rows in memory, for NumPy and the compiled engine alike."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,6 +13,12 @@ from frame_metrics._typing import Array
 
 
 class LoopPlan:
+    """A loop plan lists the terms to compute for each row, and turns their totals into statistics.
+
+    A loop counts the `flags`, sums the `addends`, finds the largest of the `candidates`, and stores
+    the `kept` terms for quantiles.
+    """
+
     def __init__(self, statistics: Sequence[Statistic]) -> None:
         self.counts = [s for s in statistics if isinstance(s, Count) and s is not ROWS]
         self.sums = [s for s in statistics if isinstance(s, Sum)]
@@ -21,6 +27,7 @@ class LoopPlan:
         for quantile in (s for s in statistics if isinstance(s, Quantile)):
             by_values[quantile.scope, quantile.values, quantile.weight].append(quantile)
             if quantile.share.op is not Op.CONSTANT:
+                # A group's rows have the same share, so their maximum is that share.
                 self.maxima.append(max_of(quantile.share, quantile.scope))
         # Quantiles of the same values share one sort.
         self.ranked = list(by_values.values())
@@ -39,7 +46,7 @@ class LoopPlan:
     def results(
         self, flagged: Iterable[Array], sums: Iterable[Array], maxima: Iterable[Array]
     ) -> dict[Term, Array]:
-        """From each group id's totals of `flags` and `addends`, and its largest `candidates`."""
+        """Returns the statistics, given each group id's totals of flags, addends and candidates."""
         rows, *counted = flagged
         results: dict[Term, Array] = {ROWS: rows}
         results |= zip(self.sums, sums, strict=True)
@@ -50,6 +57,7 @@ class LoopPlan:
 
     @staticmethod
     def share_of(quantile: Quantile, results: dict[Term, Array]) -> Array:
+        """Returns a quantile's share: one for all groups if constant, or else one for each."""
         if quantile.share.op is Op.CONSTANT:
             return np.array([quantile.share.value])
         return results[max_of(quantile.share, quantile.scope)]

@@ -1,4 +1,4 @@
-"""The engine for rows in memory: it codes each key once, and a loop adds up the statistics."""
+"""This module reduces rows in memory: it factorizes each key once, and a loop adds up the rows."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ _BELOW_EVERY_KEY = -(2**53)
 
 
 class Store:
-    """Columns in memory, and their keys once factorized. `read` gives a field's column."""
+    """A store holds columns in memory, and keeps their keys once those are factorized.
+
+    `read` gives a field's column.
+    """
 
     def __init__(
         self,
@@ -43,7 +46,7 @@ class Store:
     ) -> None:
         self.backend, self.size, self.read = backend, size, read
         self.key_columns = dict(key_columns or {})
-        # For each set of keys that has been reduced by, the ids that have rows.
+        # For each set of keys that has been reduced by, the group ids that have rows.
         self.used_ids: dict[Keys, Array] = {}
         self._factorized: dict[Key, Grouping] = {}
         self._groupings: dict[Keys, Grouping] = {}
@@ -74,6 +77,7 @@ class Store:
 
     @contextmanager
     def temporary_key(self, key: Key, column: Column) -> Iterator[None]:
+        """Lends a column as a key. Group by that key alone: only that grouping is cleared."""
         self.key_columns[key] = column
         try:
             yield
@@ -83,6 +87,7 @@ class Store:
             self._groupings.pop((key,), None)
 
     def _factorize_term(self, query: Query, term: Term) -> Codes:
+        """Factorizes a computed key, whose term gives whole numbers or NaN."""
         read, integers = Reader(self, query), np.empty(self.size, np.int64)
 
         def fill(part: slice) -> list[Array]:
@@ -95,7 +100,7 @@ class Store:
 
         missing = np.concatenate([[], *(m for part in in_parts(self.size, fill) for m in part)])
         null = None
-        if len(missing):  # They get the integer after the largest, so that they sort last.
+        if len(missing):  # Missing keys get the integer after the largest, to sort last.
             missing = missing.astype(np.intp)
             integers[missing] = _BELOW_EVERY_KEY
             integers[missing] = null = integers.max() + 1
@@ -121,7 +126,7 @@ class Store:
 
 
 class Reader:
-    """Gives a block of a "column" term as float64."""
+    """A reader gives the values of a "column" term on a block of rows, as float64."""
 
     def __init__(self, store: Store, query: Query) -> None:
         self.store, self.query = store, query
@@ -142,6 +147,7 @@ class Reader:
         return values.take(grouping.row_ids(block))
 
     def by_id(self, lookup: Lookup) -> tuple[Grouping, Array]:
+        """Returns the grouping by a lookup's keys, and the lookup's value for each group id."""
         if lookup not in self._by_id:
             query = self.query._replace(keys=tuple(lookup.stats.keys))
             grouping = self.store.grouping(query)
@@ -153,10 +159,12 @@ class Reader:
 
 @dataclass
 class MemoryEngine:
+    """This engine reduces a store's rows, with either NumPy's functions or compiled ones."""
+
     name: str
     store: Store
     factorize: Factorizer
-    # Gives the statistics, and `ROWS`, in each group id.
+    # Gives the statistics, and `ROWS`, for each group id.
     accumulate: Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
     takes_moments = False
     sorts_all_rows = True

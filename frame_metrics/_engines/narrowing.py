@@ -1,6 +1,7 @@
-"""Exact quantiles of all the rows from statistics that merge, so that no worker sorts them all.
+"""This module finds exact quantiles of all the rows without making one worker sort them all.
 
-Each pass splits the ranges of values that hold a quantile, until each has a single value.
+It uses only statistics that combine. Each pass splits the ranges of values that hold a quantile,
+until each such range has a single value.
 """
 
 import math
@@ -31,7 +32,9 @@ def quantiles_of_all_rows(rows: Rows, quantiles: Sequence[Quantile]) -> dict[Ter
 
 
 def _narrow(rows: Rows, like: Quantile, shares: Array) -> Array:
+    """Returns the quantile at each share, of the values, weights and scope that `like` has."""
     values = like.values
+    # Each infinity starts in a range of its own, so that the ranges to split are finite.
     ranges = value_ranges(rows, like, where(abs(values) == math.inf, where(values < 0, -1, 1), 0))
     while ranges.shape[1]:
         lows, highs, weights = ranges
@@ -50,11 +53,11 @@ def _narrow(rows: Rows, like: Quantile, shares: Array) -> Array:
 
 
 def _part_of_range(values: Term, lows: Array, highs: Array) -> Term:
-    """A number for each equal part of each range, and NaN outside them."""
+    """Returns a term that numbers the equal parts of each range, and is NaN outside the ranges."""
     parts = max(_RANGES_PER_PASS // len(lows), 16)
     position = node(Op.BIN, values, value=tuple(highs[:-1].tolist())) if len(lows) > 1 else NAN
     low, high = (choose(position, [number(end) for end in ends.tolist()]) for ends in (lows, highs))
-    scale = 1 if np.isfinite(highs - lows).all() else 0.5
+    scale = 1 if np.isfinite(highs - lows).all() else 0.5  # Halving avoids an overflow.
     part = apply(Op.FLOOR, (scale * values - scale * low) / (scale * high - scale * low) * parts)
     if len(lows) > 1:
         part += position * (parts + 1)
@@ -62,7 +65,10 @@ def _part_of_range(values: Term, lows: Array, highs: Array) -> Term:
 
 
 def value_ranges(rows: Rows, like: Quantile, part: Term) -> Array:
-    """Each part's lowest value, highest value and weight, as three rows."""
+    """Groups the rows by `part`, and returns each group's lowest value, highest value and weight.
+
+    The result has a row for each of the three. The values, weights and scope are those of `like`.
+    """
     scope = like.scope & (like.weight < math.inf)
     low, high = stat.max_of(-like.values, scope), stat.max_of(like.values, scope)
     weight = stat.weight_of(like.weight, scope)

@@ -1,4 +1,4 @@
-"""Adds up statistics with NumPy, a block of rows at a time."""
+"""This module adds up statistics with NumPy, a block of rows at a time."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -21,14 +21,15 @@ from frame_metrics._typing import Array
 def accumulate(
     read: Reader, grouping: Grouping, statistics: Sequence[Statistic]
 ) -> dict[Term, Array]:
+    """Returns the statistics, and `ROWS`, for each group id."""
     plan, size = plan_loop(tuple(statistics)), grouping.size
-    # Each block passes over every group id, unless its rows come in runs.
+    # Unless rows come in runs, each block passes over every group id, so it should be as long.
     fewest_rows = min(size, THRESHOLDS.longest_sum) if grouping.starts is None else 0
 
     def reduce_part(part: slice) -> _Totals:
         totals = _Totals(plan, size)
         for block in blocks(part.stop, part.start, fewest_rows):
-            totals.add(partial(read, block), _place(grouping, block))
+            totals.add(partial(read, block), _scatter_of(grouping, block))
         return totals
 
     # A second thread has totals of its own, which pay only if many rows go into each.
@@ -38,14 +39,14 @@ def accumulate(
     return totals.results()
 
 
-def _place(grouping: Grouping, block: slice) -> Scatter:
+def _scatter_of(grouping: Grouping, block: slice) -> Scatter:
     if grouping.starts is None:
         return Scatter(block.stop - block.start, grouping.ids(block))
     return Scatter(block.stop - block.start, *grouping.runs_in(block))
 
 
 class _Totals:
-    """One thread's running statistics."""
+    """The totals are one thread's running statistics, for each group id."""
 
     def __init__(self, plan: LoopPlan, size: int) -> None:
         self.plan, self.size = plan, size
@@ -59,6 +60,7 @@ class _Totals:
         self.kept: list[list[list[Array]]] = [[] for _ in plan.ranked]
 
     def add(self, read: Callable[[Term], Array], scatter: Scatter) -> None:
+        """Adds one block of rows, taking the terms in the order that the evaluator was given."""
         evaluator = self.evaluator
         evaluator.start(read, scatter.rows)
         for counts in self.counts:
@@ -81,7 +83,7 @@ class _Totals:
         self._flush_long_sums(scatter.rows)
 
     def _flush_long_sums(self, rows: int) -> None:
-        """A running sum loses digits as it grows, so a long one is set aside for a new one."""
+        """Sets the sums aside and starts afresh once they are long, as a long sum loses digits."""
         self.unchecked_rows += rows
         if self.unchecked_rows >= THRESHOLDS.longest_sum:
             self.unchecked_rows = 0

@@ -1,4 +1,4 @@
-"""Arranges the passes over the rows that a set of formulas needs."""
+"""This module arranges the passes over the rows that a set of formulas needs."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,7 +14,10 @@ from frame_metrics._groups.keys import Keys, union
 
 
 def measure(rows: Rows, key_sets: Sequence[Keys], formulas: Iterable[Term]) -> list[GroupStats]:
-    """The statistics in the formulas, by each set of keys, from as few passes as they allow."""
+    """Returns the formulas' statistics by each set of keys, from as few passes as possible.
+
+    Coarser groups are combined from finer ones. Only their quantiles need the rows again.
+    """
     statistics = stat.statistics_in(formulas)
     finest = union(*key_sets)
     quantiles = [s for s in statistics if isinstance(s, Quantile)]
@@ -31,7 +34,7 @@ def measure(rows: Rows, key_sets: Sequence[Keys], formulas: Iterable[Term]) -> l
 
 
 def reduce(rows: Rows, keys: Keys, statistics: Sequence[Statistic]) -> GroupStats:
-    """Any statistics by one set of keys."""
+    """Returns statistics by one set of keys, with extra passes for any that the engine lacks."""
     if not keys and not rows.engine.sorts_all_rows:
         quantiles = [s for s in statistics if isinstance(s, Quantile)]
         if quantiles:
@@ -42,6 +45,7 @@ def reduce(rows: Rows, keys: Keys, statistics: Sequence[Statistic]) -> GroupStat
     if not moments or rows.engine.takes_moments:
         return rows.reduce(keys, statistics)
 
+    # Moments take two passes: one finds each group's centres, and one sums around them.
     centres = dict.fromkeys(centre for moment in moments for centre in moment.centres)
     first = [s for s in statistics if not isinstance(s, Moment)]
     stats = rows.reduce(keys, stat.statistics_in([*first, *(c.mean() for c in centres)]))

@@ -1,4 +1,4 @@
-"""The query engine for polars: terms as expressions, and statistics as one streaming group-by."""
+"""This module turns terms into polars expressions, and a query into one streaming group-by."""
 
 import math
 import operator
@@ -38,6 +38,7 @@ def nan_to_null(values: pl.Expr) -> pl.Expr:
 
 
 def _extreme(is_beaten: Callable[[pl.Expr, pl.Expr], pl.Expr], a: pl.Expr, b: pl.Expr) -> pl.Expr:
+    """Returns `b` where it beats `a`, and `a` elsewhere. A NaN in either gives NaN, as in NumPy."""
     return pl.when(b.is_nan() | is_beaten(a, b) & a.is_not_nan()).then(b).otherwise(a)
 
 
@@ -100,7 +101,7 @@ def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
 
 
 def _on_rows(statistic: Statistic, args: list[pl.Expr]) -> list[pl.Expr]:
-    """What a statistic reduces: its values, blank outside its scope, and any weights and share."""
+    """Returns what a statistic reduces: its values within its scope, and any weights and share."""
     scope, values, *others = args
     if statistic is stat.ROWS:
         return []
@@ -116,6 +117,7 @@ def _on_rows(statistic: Statistic, args: list[pl.Expr]) -> list[pl.Expr]:
 
 
 def _reduce(statistic: Statistic, columns: list[pl.Expr]) -> pl.Expr:
+    """Returns the expression that aggregates the columns from `_on_rows` into the statistic."""
     if statistic is stat.ROWS:
         return pl.len().cast(pl.Float64)
     values = columns[0]
@@ -134,6 +136,7 @@ def _reduce(statistic: Statistic, columns: list[pl.Expr]) -> pl.Expr:
 
 
 def _quantile(values: pl.Expr, weights: pl.Expr, share: pl.Expr) -> pl.Expr:
+    """Returns a weighted quantile: the mean of the first values to reach and to pass the share."""
     weights = (weights / weights.sum() * stat.QUANTILE_PARTS).round().cast(pl.Int64, strict=False)
     filled = values.fill_null(math.inf)  # polars 1 misplaces nulls when it sorts in a group.
     running, total, ordered = weights.sort_by(filled).cum_sum(), weights.sum(), filled.sort()
@@ -149,20 +152,29 @@ def _quantile(values: pl.Expr, weights: pl.Expr, share: pl.Expr) -> pl.Expr:
 
 @lru_cache(maxsize=1024)
 def _in_one_pass(term: Term) -> Term:
-    """An expression can broadcast its group's mean, so a moment needs no second pass."""
+    """Restates a formula for one expression, with sums for moments and NaN-safe comparisons.
+
+    An expression can broadcast its group's mean, so a moment needs no second pass.
+    """
     sums = rewrite([term], lambda t: t.as_sum(Centre.mean) if isinstance(t, Moment) else t)
     return with_ieee_comparisons(sums)[0]
 
 
 def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:
-    """Turns whole formulas into expressions, given each "column" term's float64 expression."""
+    """Returns a function that turns a whole formula into an expression.
+
+    `columns` has the float64 expression of each "column" term.
+    """
     translate = Translator(_translate, ((column(i), c) for i, c in enumerate(columns)))
     return lambda term: translate(_in_one_pass(term))
 
 
 @lru_cache(maxsize=256)
 def _aggregations(statistics: tuple[Statistic, ...]) -> tuple[list[pl.Expr], list[pl.Expr]]:
-    """Row terms and then bare reductions, which polars streams faster than the two nested."""
+    """Returns the expressions to compute on each row, and the plain aggregations of those.
+
+    polars streams these two steps faster than it does one nested expression.
+    """
     translate = Translator(_translate)
     on_rows: list[pl.Expr] = []
     reductions = []
@@ -181,6 +193,8 @@ def _expressions(layer: Layer) -> dict[str, pl.Expr]:
 
 @dataclass
 class PolarsEngine:
+    """This engine answers a query with one streaming group-by on a LazyFrame."""
+
     backend: Backend
     # Gives the frame's keys and values under these names.
     select: Callable[[Mapping[str, Field], Mapping[str, Values]], pl.LazyFrame]

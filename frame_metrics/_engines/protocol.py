@@ -1,4 +1,4 @@
-"""What an engine is asked, and what it answers."""
+"""This module defines what an engine is asked, and what it answers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Clock: TypeAlias = Literal["utc", "local"]
 
 @dataclass(frozen=True)
 class Values:
-    """A field read as float64, with NaN where it is missing."""
+    """This input reads a field as float64, with NaN where a value is missing."""
 
     field: Field
     # Times are read as microseconds since 1970 on this clock.
@@ -24,7 +24,7 @@ class Values:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """Gives each row the value of its group. `stats` has all of the rows' groups, in key order."""
+    """This input gives each row its group's value. `stats` must have every group, in key order."""
 
     stats: GroupStats
     values: Array
@@ -32,7 +32,7 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class Given:
-    """A value for each row, for rows in memory."""
+    """This input holds a value for each row. It serves only rows in memory."""
 
     values: Array
 
@@ -45,6 +45,8 @@ class CompileError(RuntimeError):
 
 
 class Query(NamedTuple):
+    """A query asks an engine for some statistics of each group of rows."""
+
     keys: Keys
     statistics: Sequence[Statistic]
     # What each "column" term stands for.
@@ -54,14 +56,16 @@ class Query(NamedTuple):
 
 
 class Engine(Protocol):
+    """An engine reduces rows to statistics by group."""
+
     name: str
-    # It takes moments as they are, as it can pass over each part of the rows twice.
+    # Whether it computes moments itself, by passing twice over each partition of the rows.
     takes_moments: bool
-    # It can find a quantile of all the rows without bringing them to one worker.
+    # Whether it can sort all the rows for a quantile. If not, `narrowing` finds the quantile.
     sorts_all_rows: bool
 
     def reduce(self, query: Query) -> GroupStats:
-        """The statistics, and `ROWS`, of each group that has rows, in key order.
+        """Returns the statistics, and `ROWS`, of each group that has rows, in key order.
 
         Without keys there is always one group. A computed key's column holds its term's values.
         """

@@ -1,8 +1,8 @@
-"""Exact quantiles of many groups at once.
+"""This module finds exact quantiles of many groups at once.
 
 NumPy sorts integers several times faster than it can `argsort` or `lexsort`. So each row becomes
-one integer, its group id and then the leading bits of its value, and one sort orders every group.
-A second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
+one integer, its group id and then the leading bits of its value, and one sort orders every group. A
+second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
 """
 
 from collections.abc import Sequence
@@ -15,14 +15,17 @@ from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
 _SIGN = np.uint64(1 << 63)
+# Group ids of up to this many bits leave enough of a value to pack a row into 32 bits.
 _MOST_ID_BITS_IN_32 = 14
+# The leading 16 bits of a float32, in the order of the floats.
 _RISING_BUCKETS = np.append(np.arange(2**15, 2**16)[::-1], np.arange(2**15))
 
 
 def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> list[Array]:
-    """For each array of shares, which has one for each group id or one for all, the ids' quantiles.
+    """Returns each group id's quantile, for each array of shares.
 
-    Each block in `kept` has its rows' ids, their values, none of them NaN, and any weights.
+    An array of shares has one for each group id, or one for all. Each block in `kept` has its rows'
+    group ids, their values, none of them NaN, and any weights.
     """
     if not kept:
         return [np.full(size, np.nan) for _ in shares]
@@ -86,7 +89,10 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
 
 
 def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
-    """The values of these ranks. Rows are counted by bucket, and only the ranks' buckets sorted."""
+    """Returns the values at these ranks, among all the blocks' values.
+
+    Many rows are first counted by bucket, so that only the buckets with those ranks are sorted.
+    """
     edges = np.cumsum([0, *map(len, blocks)])
     if edges[-1] < THRESHOLDS.bucketed_rows:
         return np.asarray(np.sort(np.concatenate(blocks))[ranks])
@@ -113,7 +119,7 @@ def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
 
 
 def _middle_ranks(share: Array, counts: Array) -> list[Array]:
-    """The ranks, from 0, of the two values whose mean is the quantile. They may be the same."""
+    """Returns the two ranks, from 0, whose values average to the quantile. They may be equal."""
     slack = QUANTILE_TOLERANCE * counts
     ranks = np.ceil(share * counts - slack) - 1, np.floor(share * counts + slack)
     return [np.nan_to_num(rank).clip(0, counts - 1).astype(np.intp) for rank in ranks]
@@ -128,6 +134,7 @@ def _sort(values: Array) -> Array:
 def _weighted(
     values: Array, weights: Array, ids: Array, size: int, shares: Sequence[Array]
 ) -> list[Array]:
+    """Returns each group id's weighted quantile, for each array of shares."""
     order = np.argsort(values)
     order = order[np.argsort(ids[order], kind="stable")]
     values, weights, ids = values[order], weights[order], ids[order]
@@ -154,11 +161,12 @@ def _weighted(
 
 
 def _group_starts(ordered: Array, size: int, shift: int) -> Array:
+    """Returns where each group starts in sorted integers that have its id above `shift` bits."""
     return np.asarray(ordered.searchsorted(np.arange(size, dtype=ordered.dtype) << shift))
 
 
 def _sortable(values: Array) -> Array:
-    """Unsigned integers in the same order as the floats."""
+    """Returns unsigned integers that sort as the floats do."""
     flips = (values.view(np.int64) >> 63).view(np.uint64)
     flips |= _SIGN
     flips ^= values.view(np.uint64)

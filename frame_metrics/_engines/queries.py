@@ -1,6 +1,7 @@
-"""What the query engines share: the outline of a query, and terms restated for one.
+"""This module outlines a query as the steps that the polars and SQL engines both take.
 
-A query's columns keep their nulls. "isnan" holds for a null, so no scope has one in it.
+In those engines a missing value stays null. "isnan" holds for a null, so a scope leaves nulls out
+as it does NaN.
 """
 
 from collections import Counter
@@ -30,31 +31,31 @@ T = TypeVar("T")
 # Columns that are added to the rows in one step, by name.
 Layer = Mapping[str, Term]
 
-# A part with more nodes than this is computed once, if it is used more than once.
+# A part with more nodes than this gets a column of its own, if it is used more than once.
 _LARGEST_REPEATED = 16
-# So is any part with more than this, as Spark's parser runs out of memory on deep nesting.
+# So does any part with more than this, as Spark's parser runs out of memory on deep nesting.
 _LARGEST = 40
 
 
 class Join(NamedTuple):
-    """A small table to look values up in."""
+    """A join is a small table in which rows look up values by their keys."""
 
     keys: dict[Key, Column]
     values: dict[str, Array]
 
 
 class Outline(NamedTuple):
-    """A query's steps in order. Keys are named k0, k1, ... and "column" terms c0, c1, ..."""
+    """An outline lists a query's steps. Keys are named k0, k1, ... and columns c0, c1, ..."""
 
     names: dict[Key, str]
     fields: dict[str, Field]
     values: dict[str, Values]
-    # What the computed keys share, and then those keys.
+    # The columns that the computed keys need, and then those keys.
     key_layers: Sequence[Layer]
     computed_keys: Layer
     joins: list[Join]
     layers: Sequence[Layer]
-    # Each statistic that was asked for, and how it reads once the layers are there.
+    # Each statistic that was asked for, and the same restated on the layers' columns.
     statistics: Mapping[Statistic, Statistic]
 
 
@@ -90,13 +91,17 @@ def column_name(term: Term) -> str:
 def _restate(
     statistics: tuple[Statistic, ...],
 ) -> tuple[list[Layer], dict[Statistic, Any], tuple[Term, ...]]:
+    """Returns the layers that the statistics need, each one restated, and the columns they read."""
     asked = tuple(dict.fromkeys((ROWS, *statistics)))
     layers, restated = _name_shared_parts(with_ieee_comparisons(asked), "s")
     return layers, dict(zip(asked, restated, strict=True)), find(asked, [Op.COLUMN])
 
 
 def _name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer], list[Term]]:
-    """A query is a tree, so a condition on all models would be written out for each of them."""
+    """Moves large parts of the terms into layers of columns, and returns the layers and the rest.
+
+    An expression is a tree, so a condition on all models would otherwise be repeated for each.
+    """
     uses: Counter[Term] = Counter()
     pending = list(terms)
     while pending:
@@ -130,7 +135,10 @@ def _name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer],
 
 
 def with_ieee_comparisons(terms: Iterable[Term]) -> list[Term]:
-    """polars, DuckDB and Spark sort NaN above every number and equal to itself."""
+    """Returns the terms with guards that make a comparison with NaN false.
+
+    polars, DuckDB and Spark take NaN to be above every number, and equal to itself.
+    """
 
     def guard(part: Term) -> Term:
         if part.op not in COMPARISONS:
@@ -148,7 +156,7 @@ def _never_nan(term: Term) -> bool:
 
 
 class Translator(Generic[T]):
-    """Translates terms from the leaves up, each part once."""
+    """A translator turns terms into an engine's own form, from the leaves up, each part once."""
 
     def __init__(
         self, translate: Callable[[Term, list[T]], T], known: Iterable[tuple[Term, T]] = ()

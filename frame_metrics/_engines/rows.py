@@ -93,11 +93,12 @@ class Rows:
         return GroupStats(groups.backend, labels, groups.size)
 
     def describe(self, groups: GroupStats, position: int) -> str:
+        """Returns the words that name one group in a message."""
         return self.labelled(groups.take(np.array([position]))).describe(0)
 
 
 class MemoryRows(Rows):
-    """Rows in memory can also be worked on one by one."""
+    """Rows in memory can also give and take a value for each row."""
 
     engine: MemoryEngine
 

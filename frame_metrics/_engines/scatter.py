@@ -1,4 +1,4 @@
-"""Adds a block's rows into their ids."""
+"""This module adds a block of rows to the totals of their groups."""
 
 from dataclasses import dataclass
 
@@ -10,19 +10,20 @@ from frame_metrics._typing import Array
 
 @dataclass(slots=True)
 class Scatter:
-    """Where a block's rows go: a group id per row or, given `starts`, per run of rows."""
+    """A scatter holds a block's group ids: one for each row or, with `starts`, for each run."""
 
     rows: int
     ids: Array
     starts: Array | None = None
 
     def fold(self, ufunc: np.ufunc, totals: Array, values: Array) -> None:
+        """Folds each row's value into its group's total with `ufunc`."""
         if self.starts is not None:
             values = ufunc.reduceat(values, self.starts)
         ufunc.at(totals, self.ids, values)
 
     def add(self, totals: Array, values: Array | None) -> None:
-        """Add each row's value, or 1, to its group id's total."""
+        """Adds each row's value to its group's total, or 1 if there are no values."""
         if self.starts is None and len(totals) <= 4 * self.rows:
             # Unlike `add.at`, this lets other threads run, but it passes over every group id.
             totals += np.bincount(self.ids, values, len(totals))
@@ -32,6 +33,7 @@ class Scatter:
             np.add.at(totals, self.ids, 1.0 if self.starts is None else self._lengths(float))
 
     def count(self, totals: Array, holds: Mask | bool) -> None:
+        """Adds 1 to a group's total for each of its rows on which a condition holds."""
         if holds is True:
             self.add(totals, None)
         elif holds:

@@ -1,6 +1,6 @@
-"""The query engine for DuckDB and Spark, in the SQL that they have in common.
+"""This module writes queries in the SQL that DuckDB and Spark have in common.
 
-Columns are renamed by position before any SQL is written, so no text of the caller's is in it.
+Columns are renamed by position before any SQL is written, so the SQL has none of the caller's text.
 """
 
 import math
@@ -27,6 +27,7 @@ from frame_metrics._groups.keys import Field, Key
 
 
 def literal(value: float) -> str:
+    """Returns the SQL for a number as a DOUBLE."""
     if not math.isfinite(value) or value < 0:
         return f"CAST('{value!r}' AS DOUBLE)"
     return repr(value) if "e" in repr(value) else f"{value!r}e0"  # A bare 0.1 is a DECIMAL.
@@ -44,7 +45,7 @@ TEMPLATES = {
     Op.DIV: f"CASE WHEN {{1}} = 0 THEN {{0}} * {_INF} ELSE {{0}} / {{1}} END",
     Op.POW: "power({0}, {1})",
     Op.LEAST: "-greatest(-{0}, -{1})",
-    Op.GREATEST: "greatest({0}, {1})",  # NaN is the greatest number here.
+    Op.GREATEST: "greatest({0}, {1})",  # SQL ranks NaN highest, so `greatest` keeps it.
     Op.NEG: "-{0}",
     Op.ABS: "abs({0})",
     Op.SQRT: "sqrt({0})",
@@ -72,7 +73,7 @@ _NULL_IN_NULL_OUT = {Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.NEG, Op.ABS, Op.NOT, *CO
 
 
 class Database(Protocol):
-    """Builds a query step by step through the library's own methods, which leave no view behind."""
+    """A database builds a query through its library's own methods, which leave no view behind."""
 
     def select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> Any: ...
     def add(self, rows: Any, columns: Sequence[str]) -> Any: ...
@@ -84,6 +85,8 @@ class Database(Protocol):
 
 @dataclass
 class SqlEngine:
+    """This engine answers a query with one SQL aggregation, and window functions for quantiles."""
+
     name: str
     database: Database
     sorts_all_rows: bool
@@ -119,6 +122,7 @@ class SqlEngine:
 
 
 def translate(term: Term, args: list[str]) -> str:
+    """Returns the SQL for a term, given the SQL for its arguments."""
     match term:
         case Term(Op.COLUMN):
             return column_name(term)
@@ -131,6 +135,7 @@ def translate(term: Term, args: list[str]) -> str:
 
 
 def _search(values: str, edges: Sequence[float], first: int = 0) -> str:
+    """Returns a binary search, as nested CASEs, for the number of edges below a value."""
     if not edges:
         return str(first)
     half = len(edges) // 2
@@ -140,7 +145,7 @@ def _search(values: str, edges: Sequence[float], first: int = 0) -> str:
 
 
 def _passes_null(term: Term) -> bool:
-    """Whether the term is null when all of its columns are."""
+    """Tells whether the term is sure to be null when all of its columns are."""
     match term:
         case Term(Op.WHERE, (condition, _, otherwise)):
             return _passes_null(condition) and _passes_null(otherwise)
@@ -150,7 +155,11 @@ def _passes_null(term: Term) -> bool:
 
 
 class _Aggregation:
-    """Writes each statistic's SQL, and collects the three layers of columns that they need."""
+    """An aggregation writes each statistic's SQL, and collects the columns that the SQL needs.
+
+    They are added in this order: `masks` blank a column outside a scope, `parts` are a quantile's
+    weights as integers, and `windows` are the running and whole totals of those weights.
+    """
 
     def __init__(self, keys: Sequence[str]) -> None:
         self.masks: list[str] = []
@@ -177,7 +186,10 @@ class _Aggregation:
         return self._quantile(statistic)
 
     def _inside(self, term: Term, scope: Term) -> str:
-        """The term, null outside the scope. Masking each column once beats a CASE in each sum."""
+        """Returns the SQL for a term that is null outside the scope.
+
+        Where possible the term's columns are masked, once each, which beats a CASE in each sum.
+        """
         if not _passes_null(term):
             return f"CASE WHEN {self._sql(scope)} THEN {self._sql(term)} END"
         masked = {own: self._mask(own, scope) for own in find([term], [Op.COLUMN])}

@@ -1,1 +1,1 @@
-"""Metrics as formulas of statistics. Nothing here sees a frame."""
+"""This package states metrics as formulas of statistics. Nothing in it sees a frame."""

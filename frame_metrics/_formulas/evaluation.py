@@ -1,7 +1,7 @@
-"""Evaluates terms on NumPy arrays.
+"""This module evaluates terms on NumPy arrays.
 
-Terms are laid out once as a flat list of calls on numbered registers. Python's share of a block
-is time that a second thread spends waiting, so the loop over that list does nothing else.
+Terms are laid out once as a flat list of calls on numbered registers. While Python code runs, a
+second thread has to wait, so the loop over that list does nothing but make the calls.
 """
 
 import operator
@@ -17,17 +17,17 @@ from frame_metrics._formulas.terms import Term
 from frame_metrics._typing import Array
 
 _ARITHMETIC = (ON_ROWS | {Op.ACROSS_GROUPS}) - CONDITIONS
-# SortedHistory this many edges, a search beats a comparison with each.
+# Above this many edges, a search beats a comparison with each.
 _MOST_COMPARED_EDGES = 100
-# The register of what reads a leaf.
+# This register holds the function that reads a leaf.
 _READ = 0
 
 
 class Mask:
-    """A condition that holds on some rows and not on others.
+    """A mask is the value of a condition that holds on some rows and not on others.
 
-    One that is the same on every row is a bool, so the rules for missing values and zeros cost
-    next to nothing on rows that have none.
+    A condition that is the same on every row is a bool instead, so the rules for missing values and
+    zeros cost next to nothing on blocks that have none.
     """
 
     def __init__(self, mask: Array) -> None:
@@ -42,7 +42,7 @@ class Mask:
 
 
 class Evaluator:
-    """Computes terms in their order, on one block after another, and each shared part once."""
+    """An evaluator computes its terms in order, block after block, and each shared part once."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self._program = _program(tuple(terms))
@@ -50,7 +50,7 @@ class Evaluator:
         self._rows = -1
 
     def start(self, read: Callable[[Term], Array], rows: int) -> None:
-        """Begin a block, whose leaves `read` gives."""
+        """Begins a block of rows. `read` gives the block's values of a column or other leaf."""
         if rows != self._rows:
             self._rows = rows
             for buffer in self._program.buffers:
@@ -59,7 +59,10 @@ class Evaluator:
         self._stages = iter(self._program.stages)
 
     def next(self) -> Any:
-        """The next term's value: `Mask`, a bool, or an array to read before the next call."""
+        """Returns the next term's value: a `Mask` or bool for a condition, or else an array.
+
+        The next call may overwrite the array.
+        """
         registers = self._registers
         steps, result = next(self._stages)
         for call, operands, register in steps:
@@ -69,22 +72,27 @@ class Evaluator:
 
 
 class _Step(NamedTuple):
+    """A step calls a function on the registers `operands`, and fills the register `result`."""
+
     call: Callable[..., Any]
     operands: list[int]
     result: int
 
 
 class _Program:
-    """A register is reused as soon as its term is spent, which keeps the buffers in cache."""
+    """A program lists the steps that compute some terms.
+
+    A register is reused after its term's last use, which keeps the buffers in the cache.
+    """
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self.registers: list[Any] = [None]
         self.buffers: list[int] = []
-        # For each term, the steps to it and the register that then has it.
+        # For each term, the steps that compute it and the register that then holds it.
         self.stages: list[tuple[list[_Step], int]] = []
         self._uses: Counter[Term] = Counter()
         self._held: dict[Term, int] = {}
-        # By whether they are buffers, which arithmetic writes into.
+        # The free registers, by whether they are buffers, which arithmetic writes into.
         self._free: dict[bool, list[int]] = {True: [], False: []}
         pending = list(terms)
         while pending:
@@ -98,19 +106,21 @@ class _Program:
             self._spend(term)
 
     def _hold(self, term: Term) -> int:
-        """The register that has the term's value from here until it is spent."""
+        """Returns the register that holds the term's value until its last use."""
         if term not in self._held:
             is_constant = term.op is Op.CONSTANT
             self._held[term] = self._new(term.value) if is_constant else self._compute(term)
         return self._held[term]
 
     def _spend(self, *terms: Term) -> None:
+        """Counts one use of each term, and frees the register of any that has no use left."""
         for term in terms:
             self._uses[term] -= 1
             if not self._uses[term] and term.op is not Op.CONSTANT:
                 self._free[term.op in _ARITHMETIC].append(self._held[term])
 
     def _compute(self, term: Term) -> int:
+        """Adds the steps that compute a term, and returns the register of the result."""
         operands = _operands(term)
         inputs = [self._hold(operand) for operand in operands]
         if not operands:
@@ -144,7 +154,10 @@ _program = lru_cache(maxsize=2048)(_Program)
 
 
 def _operands(term: Term) -> tuple[Term, ...]:
-    """Empty for a leaf. For "where": a condition, what goes where it holds, and the rest."""
+    """Returns the terms that a term's call takes, which for a leaf are none.
+
+    For "where" they are a condition, the patch for the rows where it holds, and the rest.
+    """
     match term:
         case Term(Op.WHERE, (holds, then, Term(Op.CONSTANT) as rest)) if then.op is not Op.CONSTANT:
             return ~holds, rest, then
@@ -152,7 +165,10 @@ def _operands(term: Term) -> tuple[Term, ...]:
 
 
 def _where(holds: Mask | bool, patch: Any, rest: Any, out: Array) -> Array:
-    """Patching rows beats np.where, whose branch per row the processor keeps mispredicting."""
+    """Fills `out` with `rest`, and with `patch` on the rows where the condition holds.
+
+    Patching beats `np.where`, whose branch for each row the processor keeps mispredicting.
+    """
     if holds is True or rest is not out:
         out[:] = patch if holds is True else rest
     if isinstance(holds, Mask):
@@ -161,12 +177,14 @@ def _where(holds: Mask | bool, patch: Any, rest: Any, out: Array) -> Array:
 
 
 def _test(comparison: np.ufunc, *operands: Any) -> Mask | bool:
+    """Returns a condition's mask, or a bool if the condition is the same on every row."""
     mask = comparison(*operands)
     hits = np.count_nonzero(mask)
     return Mask(mask) if 0 < hits < mask.size else bool(hits)
 
 
 def _join(neutral: bool, logic: np.ufunc, a: Any, b: Any) -> Mask | bool:
+    """Joins two conditions by "and" or "or". `neutral` is the bool that changes nothing."""
     if isinstance(a, bool):
         a, b = b, a
     if isinstance(b, bool):

@@ -1,4 +1,7 @@
-"""The built-in metrics that take a parameter. `y` is the actual and `p` the prediction."""
+"""This module defines the built-in metrics that take a parameter.
+
+In each formula, `y` is the actual and `p` the prediction.
+"""
 
 import math
 
@@ -17,12 +20,12 @@ LOSS = (0.0, math.inf)
 
 
 def label(parameter: float) -> str:
-    """A parameter as it stands in a column's name."""
+    """Returns a parameter as it is written in a column's name."""
     return f"{parameter:.12g}"
 
 
 def huber(delta: float) -> Metric:
-    """The Huber loss: half the squared error up to `delta`, and linear beyond."""
+    """Returns the Huber loss: half the squared error up to `delta`, and linear beyond."""
     delta = check_number("delta", delta, 0, strict=True)
     return Metric(
         f"huber_{label(delta)}",
@@ -42,7 +45,7 @@ def pinball_loss(y: Term, p: Term, q: float) -> Term:
 
 
 def pinball(q: float) -> Metric:
-    """The pinball loss of a forecast of the `q` quantile, with no factor 2."""
+    """Returns the pinball loss of a forecast of the `q` quantile, with no factor 2."""
     q = check_number("q", q, 0, 1)
     return Metric(
         f"pinball_{label(q)}",
@@ -55,6 +58,7 @@ def pinball(q: float) -> Metric:
 
 
 def _deviance(y: Term, p: Term, power: float) -> Term:
+    """Returns one row's Tweedie deviance, which is NaN outside the domain for this power."""
     if power == 0:
         return (p - y) ** 2
     if power == 1:
@@ -64,7 +68,7 @@ def _deviance(y: Term, p: Term, power: float) -> Term:
     else:
         a, b = 1 - power, 2 - power
         half = maximum(y, 0) ** b / (a * b) - y * p**a / a + p**b / b
-    # Those forms cancel to noise as p nears y; the Taylor series in (y - p) / p does not.
+    # The closed forms cancel to noise as p nears y; the Taylor series in (y - p) / p does not.
     gap = (y - p) / p
     series: Term | float = 1
     for order in range(7, 2, -1):
@@ -76,7 +80,10 @@ def _deviance(y: Term, p: Term, power: float) -> Term:
 
 
 def tweedie(power: float) -> Metric:
-    """The mean Tweedie deviance. A value outside its domain makes the group's score undefined."""
+    """Returns the mean Tweedie deviance.
+
+    A value outside the deviance's domain makes its group's score undefined.
+    """
     power = check_number("power", power, -math.inf)
     if 0 < power < 1:
         raise ValueError(f"power must be at most 0 or at least 1, not {power!r}.")
@@ -93,7 +100,10 @@ def tweedie(power: float) -> Metric:
 
 
 def within(tolerance: float, relative: bool = False) -> Metric:
-    """The share of rows that miss by at most `tolerance`, or that fraction of the actual."""
+    """Returns the share of rows that miss by at most `tolerance`.
+
+    With `relative`, the tolerance is a fraction of the actual.
+    """
     tolerance = check_number("tolerance", tolerance, 0)
     check_flag("relative", relative)
 
@@ -117,7 +127,7 @@ def within(tolerance: float, relative: bool = False) -> Metric:
 
 
 def error_quantile(q: float) -> Metric:
-    """The `q` quantile of the absolute error."""
+    """Returns the `q` quantile of the absolute error."""
     q = check_number("q", q, 0, 1)
     return Metric(
         f"error_quantile_{label(q)}",

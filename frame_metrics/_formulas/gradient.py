@@ -1,4 +1,4 @@
-"""A score's slope in each of its statistics, and what its shape says about it."""
+"""This module differentiates a score by its statistics, and recognises the form of its formula."""
 
 from functools import lru_cache
 
@@ -43,23 +43,25 @@ def _derivative(term: Term, statistic: Term) -> Term:
 
 @lru_cache(maxsize=1024)
 def gradient(term: Term) -> dict[Statistic, Term]:
+    """Returns the term's derivative by each of its statistics, leaving out those that are zero."""
     slopes = {statistic: _derivative(term, statistic) for statistic in stat.statistics_in([term])}
     return {statistic: slope for statistic, slope in slopes.items() if slope is not ZERO}
 
 
 def row_share(statistic: Statistic) -> Term:
-    """What one row adds to a count or a sum."""
+    """Returns what one row adds to a count or a sum."""
     assert isinstance(statistic, Count | Sum)
     added = statistic.flag if isinstance(statistic, Count) else statistic.values
     return where(statistic.scope, number(added), ZERO)
 
 
 def is_of_sums(term: Term) -> bool:
+    """Tells whether all of the term's statistics are counts and sums."""
     return all(isinstance(statistic, Count | Sum) for statistic in stat.statistics_in([term]))
 
 
 def under_root(value: Term) -> Term | None:
-    """What a score such as RMSE is the square root of."""
+    """Returns what a score such as RMSE is the square root of, or None if it is not a root."""
     match value:
         case Term(Op.WHERE, (is_defined, then, otherwise)) if otherwise is NAN:
             inner = under_root(then)
@@ -70,12 +72,16 @@ def under_root(value: Term) -> Term | None:
 
 
 def without_root(score: Score) -> Term:
+    """Returns the score's formula without any outer square root, such as MSE for RMSE."""
     inner = under_root(score.value)
     return score.value if inner is None else inner
 
 
 def denominator(score: Score) -> Term:
-    """What the score is per unit of: the rows, their weight, the sum of actuals, ..."""
+    """Returns the total that a score divides by, such as the rows' weight or the sum of actuals.
+
+    A score that divides by no total gives its `size`.
+    """
     for part in find([score.value], {Op.DIV, *STATISTICS}):
         match part:
             case Term(Op.DIV, (_, bottom)) if is_additive(bottom):
@@ -84,7 +90,7 @@ def denominator(score: Score) -> Term:
 
 
 def is_ratio_of_sums(term: Term) -> bool:
-    """Whether the term is a + b * (one sum / another), so that it is a mean of its parts."""
+    """Tells whether the term is a + b * (one sum / another), and so a weighted mean over groups."""
     match term:
         case Term(Op.WHERE, (_, then, otherwise)) if then is NAN or otherwise is NAN:
             return is_ratio_of_sums(otherwise if then is NAN else then)
@@ -98,7 +104,7 @@ def is_ratio_of_sums(term: Term) -> bool:
 
 
 def is_additive(term: Term) -> bool:
-    """Whether the term's value on two sets of rows is the sum of its values on each."""
+    """Tells whether the term's value on two sets of rows is the sum of its values on each."""
     match term:
         case Term(Op.WHERE, (_, then, otherwise)) if otherwise is NAN:
             return is_additive(then)
@@ -112,7 +118,7 @@ def is_additive(term: Term) -> bool:
 
 
 def magnitude(values: Term) -> Term:
-    """abs(values), as the same term where it cannot be negative, so that its sum is shared."""
+    """Returns `abs(values)`, or `values` if it cannot be negative, so that its sum is shared."""
     return values if _is_never_negative(values) else abs(values)
 
 

@@ -1,4 +1,4 @@
-"""The metrics of a quantile forecast, whose columns are in the order of its quantiles."""
+"""This module defines the metrics of a quantile forecast, which has a column for each quantile."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,10 @@ from frame_metrics._formulas.terms import Term, add_up, where
 
 @lru_cache(maxsize=32)
 def quantile_metrics(quantiles: tuple[float, ...]) -> dict[str, Metric]:
-    """Every metric that these quantiles give, in the order of the table's columns."""
+    """Returns every metric that these quantiles give, in the order of the result's columns.
+
+    The forecast's columns must be in the order of `quantiles`.
+    """
     forecasts = {q: prediction(i) for i, q in enumerate(quantiles)}
 
     def loss(y: Term) -> Term:
@@ -36,15 +39,18 @@ def quantile_metrics(quantiles: tuple[float, ...]) -> dict[str, Metric]:
 
 
 def _share(name: str, formula: Callable[[Term, Term], Term]) -> Metric:
+    """Returns a metric that is a share of the rows."""
     return Metric(name, formula, direction="maximize", unit="ratio", range=(0.0, 1.0))
 
 
 def is_judged_by_nominal(metric: Metric) -> bool:
-    """Whether a model could win in this metric just by making its bands too wide or narrow."""
+    """Tells whether a model could win in this metric just by making bands too wide or narrow."""
     return metric.name.startswith(("calibration_", "coverage_", "width_"))
 
 
 def _band_metrics(low: Term, high: Term, alpha: float) -> list[Metric]:
+    """Returns the metrics of a band whose nominal coverage is 1 - `alpha`."""
+
     def winkler(y: Term) -> Term:
         outside = maximum(low - y, 0) + maximum(y - high, 0)
         if alpha == 0:  # The quantiles 0 and 1 promise that no actual is outside.

@@ -1,6 +1,6 @@
-"""The per-group statistics that every score is made of, and how each merges.
+"""This module defines the statistics that every score is made of, and how each combines.
 
-Each is taken over a `scope`: the condition that a row must meet to count. Engines compute
+A statistic is taken over a `scope`: the condition that a row must meet to count. Engines compute
 `Count`, `Sum`, `Max` and `Quantile`. A `Moment` is a sum around its group's `Centre`, so it takes a
 second pass.
 """
@@ -33,15 +33,15 @@ from frame_metrics._typing import Array
 QUANTILE_TOLERANCE = 1e-12
 # Weights are cumulated as this many whole parts of their total, as floats would drift.
 QUANTILE_PARTS = 2.0**62
-# The share of its magnitudes that a sum can be off by.
+# A sum's rounding error can be this share of the sum of its values' magnitudes.
 SUM_NOISE = 1e-12
 
-# Each statistic's value in the parts that are being merged.
+# Each statistic's value in the parts that are being combined.
 Parts = Mapping[Term, Array]
 
 
 class Combiner(Protocol):
-    """Knows which parts go into which whole."""
+    """A combiner knows which smaller groups (parts) make up each larger group (whole)."""
 
     def add(self, parts: Array) -> Array: ...
     def largest(self, parts: Array) -> Array: ...
@@ -49,7 +49,7 @@ class Combiner(Protocol):
 
 
 class _Argument:
-    """Names one of a statistic's arguments."""
+    """This descriptor gives a name to one of a statistic's arguments."""
 
     def __init__(self, position: int) -> None:
         self._position = position
@@ -59,28 +59,32 @@ class _Argument:
 
 
 class Statistic(Term):
+    """A statistic is a term that reduces a group's rows, within its scope, to one number."""
+
     __slots__ = ()
     scope = _Argument(0)
 
     def combine(self, parts: Parts, combiner: Combiner) -> Array:
-        """The statistic of each whole. Unless a kind says otherwise, its parts add up."""
+        """Returns the statistic of each whole, from those of its parts. By default they add up."""
         return combiner.add(parts[self])
 
 
 class Count(Statistic):
-    """How many rows meet `flag`."""
+    """A count is the number of rows that meet `flag`."""
 
     __slots__ = ()
     flag = _Argument(1)
 
 
 class Sum(Statistic):
+    """A sum is the total of `values`, or 0 where there are no rows."""
+
     __slots__ = ()
     values = _Argument(1)
 
 
 class Max(Statistic):
-    """-inf where there are no rows."""
+    """A max is the largest of `values`, or -inf where there are no rows."""
 
     __slots__ = ()
     values = _Argument(1)
@@ -90,7 +94,10 @@ class Max(Statistic):
 
 
 class Quantile(Statistic):
-    """The value that has `share` of the weight below it. A group's rows have the same `share`."""
+    """A quantile is the value that has `share` of the weight below it.
+
+    `share` must be the same on all of a group's rows.
+    """
 
     __slots__ = ()
     values = _Argument(1)
@@ -102,7 +109,10 @@ class Quantile(Statistic):
 
 
 class Centre(Statistic):
-    """Any value near the group's mean. Moments around it combine without the mean's rounding."""
+    """A centre is any value near its group's mean.
+
+    Moments are taken around the centre, so they combine without the mean's rounding error.
+    """
 
     __slots__ = ()
     weight = _Argument(1)
@@ -118,12 +128,12 @@ class Centre(Statistic):
         )
 
     def shift(self, parts: Parts, combiner: Combiner) -> Array:
-        """How far each part's centre lies above its whole's."""
+        """Returns how far each part's centre lies above its whole's."""
         return np.asarray(parts[self] - combiner.for_each_part(self.combine(parts, combiner)))
 
 
 class Moment(Statistic):
-    """The weighted sum of a product of one or two factors, each less its centre."""
+    """A moment is the weighted sum of a product of one or two factors, each less its centre."""
 
     __slots__ = ()
     weight = _Argument(1)
@@ -137,13 +147,15 @@ class Moment(Statistic):
         return len(self.centres) == 2 and self.centres[0] is self.centres[1]
 
     def as_sum(self, on_rows: Callable[[Centre], Term]) -> Sum:
-        """The same, given the term that puts each centre on its group's rows."""
+        """Returns the moment as a plain sum, given the term that puts each centre on its rows."""
         product = ONE
         for own in self.centres:
             product *= own.values - on_rows(own)
         return sum_of(self.weight * product, self.scope)
 
     def combine(self, parts: Parts, combiner: Combiner) -> Array:
+        """Moves each part's moment to its whole's centres, and adds the moments up."""
+
         def deviations(own: Centre) -> Array:
             return parts[moment([own.values], self.weight, self.scope)]
 
@@ -171,7 +183,7 @@ def max_of(values: Term, scope: Term) -> Max:
 
 
 def quantile(values: Term, share: Operand, weight: Term, scope: Term) -> Quantile:
-    """The scope must hold no NaN."""
+    """Returns the quantile statistic. No value in its scope may be NaN: see `quantile_of`."""
     return intern(Quantile, Op.QUANTILE, (scope, values, weight, number(share)))
 
 
@@ -187,22 +199,30 @@ ROWS = count(TRUE, TRUE)
 
 
 def weight_of(weight: Term, scope: Term) -> Statistic:
+    """Returns the total weight of the rows in scope, which without weights is their count."""
     return count(TRUE, scope) if weight is ONE else sum_of(weight, scope)
 
 
 def clean_sum(values: Term, scope: Term) -> Term:
-    """Sales and their returns cancel to rounding dust, which nothing should divide by."""
+    """Returns a sum that is 0 where its values cancel to within rounding error.
+
+    Sales and their returns can leave such an error, which nothing should divide by.
+    """
     total = sum_of(values, scope)
     return where(abs(total) < SUM_NOISE * sum_of(abs(values), scope), ZERO, total)
 
 
 def quantile_of(values: Term, share: float, weight: Term, scope: Term) -> Term:
-    # NaN has no rank, and one in a group makes its quantile undefined, as it would a sum.
+    """Returns a quantile that is undefined in a group with a NaN, as a sum would be."""
     ranked = quantile(values, share, weight, scope & ~isnan(values))
     return where(count(isnan(values), scope) == 0, ranked, NAN)
 
 
 def covariance_of(a: Term, b: Term, weight: Term, scope: Term, noise: float) -> Term:
+    """Returns the weighted population covariance of `a` and `b`.
+
+    A variance within rounding error is 0. `noise` is the relative error that the values come with.
+    """
     weights, product = weight_of(weight, scope), moment([a, b], weight, scope)
     centred = product - moment([a], weight, scope) * moment([b], weight, scope) / weights
     if a is b:

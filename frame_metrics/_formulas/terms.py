@@ -1,4 +1,4 @@
-"""Symbolic arithmetic. A formula is written once as a `Term`, and each engine translates it."""
+"""This module defines terms, in which a formula is written once for every engine to translate."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ T = TypeVar("T", bound="Term")
 
 
 class Term:
-    """A value in a metric's formula. It takes arithmetic, comparisons, `abs`, `&`, `|` and `~`.
+    """A term is a value in a formula. It takes arithmetic, comparisons, `abs`, `&`, `|` and `~`.
 
-    Equal terms are one object, so what two metrics share is computed once. As `==` builds a
-    term, compare terms with `is` and keep them in dicts or sets.
+    Equal terms are one object, so what two metrics share is computed once. As `==` builds a term,
+    compare terms with `is` and keep them in dicts or sets.
     """
 
     __slots__ = ("__weakref__", "args", "op", "value")
@@ -117,7 +117,7 @@ _interned: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
 
 
 def intern(kind: type[T], op: Op, args: tuple[Term, ...], value: Any = None) -> T:
-    """The one term with this operation, arguments and parameter."""
+    """Returns the one term that has this operation, these arguments and this value."""
     # repr tells True from 1.0, and finds one NaN equal to another.
     term: Any = _interned.setdefault((op, repr(value), *map(id, args)), kind(op, args, value))
     same: T = term
@@ -125,6 +125,7 @@ def intern(kind: type[T], op: Op, args: tuple[Term, ...], value: Any = None) -> 
 
 
 def node(op: Op, *args: Term, value: Any = None) -> Term:
+    """Returns a term just as it is given, where `apply` would simplify it."""
     return intern(Term, op, args, value)
 
 
@@ -139,6 +140,7 @@ _DECISIVE = {Op.AND: FALSE, Op.OR: TRUE}
 
 
 def column(position: int | str) -> Term:
+    """Returns the term for the rows' input at this position, or for a named intermediate column."""
     return node(Op.COLUMN, value=position)
 
 
@@ -147,7 +149,7 @@ def is_condition(term: Term) -> bool:
 
 
 def number(operand: Operand) -> Term:
-    """The operand as a numeric term; a condition counts as 1 or 0."""
+    """Returns the operand as a numeric term. A condition counts as 1 or 0."""
     if isinstance(operand, Term):
         return where(operand, ONE, ZERO) if is_condition(operand) else operand
     if not isinstance(operand, Real):
@@ -162,7 +164,7 @@ def _condition(operand: Operand) -> Term:
 
 
 def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
-    """`then` where the condition holds, and `otherwise` elsewhere."""
+    """Returns `then` where the condition holds, and `otherwise` elsewhere."""
     match _condition(condition):
         case Term(Op.NOT, (opposite,)):
             return where(opposite, otherwise, then)
@@ -173,7 +175,7 @@ def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
 
 
 def apply(op: Op, *operands: Operand) -> Term:
-    """An elementwise operation, with constants folded and neutral operands dropped."""
+    """Returns an elementwise operation, with constants folded and neutral operands dropped."""
     args = [_condition(x) if op in LOGIC else number(x) for x in operands]
     first, last = args[0], args[-1]
     # Division by zero stays visible: it is how a metric is found to follow `zeros`.
@@ -201,7 +203,7 @@ def isnan(term: Term) -> Term:
 
 
 def _in_halves(op: Op, terms: Sequence[Term]) -> Term:
-    """A chain over hundreds of models or quantiles would be too deep to recurse into."""
+    """Joins terms in a balanced tree, as a chain of hundreds would be too deep to recurse into."""
     if len(terms) < 2:
         return terms[0] if terms else _NEUTRAL[op]
     half = len(terms) // 2
@@ -221,7 +223,7 @@ def all_of(conditions: Iterable[Term]) -> Term:
 
 
 def choose(position: Term, choices: Sequence[Term], first: int = 0) -> Term:
-    """On each row, the choice at this position."""
+    """Returns the term that takes, on each row, the choice at that row's `position`."""
     if len(choices) == 1:
         return number(choices[0])
     half = len(choices) // 2
@@ -233,7 +235,7 @@ def choose(position: Term, choices: Sequence[Term], first: int = 0) -> Term:
 
 
 def find(terms: Iterable[Term], ops: Collection[Op]) -> tuple[Term, ...]:
-    """The outermost terms with one of these operations, each once, in order of appearance."""
+    """Returns the outermost terms with any of these operations, each once, in the order found."""
     seen, found = set(), []
     pending = list(terms)[::-1]
     while pending:
@@ -248,7 +250,7 @@ def find(terms: Iterable[Term], ops: Collection[Op]) -> tuple[Term, ...]:
 
 
 def rebuild(term: Term, args: Iterable[Term]) -> Term:
-    """The same operation on other arguments."""
+    """Returns the term's operation on other arguments."""
     if term.op in UFUNCS:
         return apply(term.op, *args)
     if term.op is Op.WHERE:
@@ -257,7 +259,7 @@ def rebuild(term: Term, args: Iterable[Term]) -> Term:
 
 
 def rewrite(terms: Iterable[Term], rule: Callable[[Term], Term]) -> list[Term]:
-    """Pass every part of the terms through `rule`, innermost first and each part once."""
+    """Passes every part of the terms through `rule`, innermost first and each part once."""
     done: dict[Term, Term] = {}
 
     def visit(part: Term) -> Term:
@@ -269,7 +271,7 @@ def rewrite(terms: Iterable[Term], rule: Callable[[Term], Term]) -> list[Term]:
 
 
 def substitute(term: Term, replacements: Mapping[Term, Term]) -> Term:
-    """The term with some of its parts replaced. The replacements are not searched in turn."""
+    """Returns the term with some parts replaced. The replacements are not searched in turn."""
     done: dict[Term, Term] = {}
 
     def visit(part: Term) -> Term:

@@ -1,1 +1,1 @@
-"""Loops generated from the terms, and compiled by llvmlite. It is imported on first use."""
+"""This package writes loops and compiles them with llvmlite. It is imported on first use."""

@@ -1,4 +1,4 @@
-"""Deals a loop's terms into bundles, so that models of the same form share one compiled loop."""
+"""This module splits a plan's terms into bundles, so that models of one form share a loop."""
 
 import math
 import struct
@@ -28,13 +28,16 @@ _BUILT_IN = (0, 1, math.inf, -math.inf)
 
 
 class Bundle(NamedTuple):
-    """Terms whose "column" terms count `inputs`, and then `constants`."""
+    """A bundle is the terms that one compiled loop adds up.
+
+    Its "column" terms are positions in `inputs`, followed by `constants`.
+    """
 
     addends: tuple[Term, ...]
     candidates: tuple[Term, ...]
-    # Each is a column of the rows, or a term for NumPy to compute.
+    # Each input is a column of the rows, or a term for NumPy to compute.
     inputs: tuple[Term, ...]
-    # The bits of each float.
+    # The bits of each float, as a loop's arguments are integers.
     constants: tuple[int, ...]
     # Where its terms stand among the plan's flags, addends and candidates.
     positions: tuple[int, ...]
@@ -42,6 +45,7 @@ class Bundle(NamedTuple):
 
 @lru_cache(maxsize=256)
 def bundles_of(plan: LoopPlan) -> list[Bundle]:
+    """Returns the plan's terms in bundles. Terms that read the same inputs go together."""
     terms, stand_ins = _without_numpy_parts(
         [*map(number, plan.flags), *plan.addends, *plan.candidates]
     )
@@ -49,7 +53,7 @@ def bundles_of(plan: LoopPlan) -> list[Bundle]:
     for position, term in enumerate(terms):
         by_inputs[frozenset(find([term], [Op.COLUMN]))].append(position)
     groups = list(by_inputs.values())
-    if len(groups) > 1:  # The count of rows comes first and reads no input, so it rides along.
+    if len(groups) > 1:  # The count of rows comes first and reads no input, so it joins the next.
         groups[:2] = [sorted(groups[0] + groups[1])]
     first_candidate = len(terms) - len(plan.candidates)
     return [
@@ -65,6 +69,7 @@ def _bundle(
     first_candidate: int,
     stand_ins: dict[Term, Term],
 ) -> Bundle:
+    """Returns the terms at these positions as a bundle, with inputs and constants renumbered."""
     own = [terms[position] for position in positions]
     inputs = find(own, [Op.COLUMN])
     constants = [c for c in find(own, [Op.CONSTANT]) if c.value not in _BUILT_IN]
@@ -81,9 +86,10 @@ def _bundle(
 
 
 def _without_numpy_parts(terms: Sequence[Term]) -> tuple[list[Term], dict[Term, Term]]:
-    """The terms with a stand-in for each part that NumPy computes, and what each stands for.
+    """Returns the terms with a stand-in for each part left to NumPy, and what each stands for.
 
-    Those are the operations that the loops lack, and parts as large as a condition on all models.
+    NumPy computes the operations that the loops lack, and parts too large to compile quickly, such
+    as a condition on all models.
     """
     stand_ins: dict[Term, Term] = {}
     done: dict[Term, tuple[Term, int]] = {}

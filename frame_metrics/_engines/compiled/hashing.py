@@ -1,9 +1,9 @@
-"""The loop that numbers distinct keys in a hash table.
+"""This module writes the loop that numbers distinct keys in a hash table.
 
-A key is described in four 64-bit words. For up to 16 bytes, the first two hold all of them. For
-more, they hold the first 8 and a hash of the rest, and the bytes themselves are compared too. The
-third has the length and, in the table, the key's number from 1; the fourth is the bytes' address.
-No byte is read that is not part of a key.
+A key is described in four 64-bit words. The first two hold all of a key of up to 16 bytes. For a
+longer key they hold its first 8 bytes and a hash of the rest, and the bytes themselves are compared
+too. The third word has the length and, in the table, the key's number from 1. The fourth is the
+address of the bytes. The loop reads no byte that is not part of a key.
 """
 
 from typing import Any, NamedTuple
@@ -22,30 +22,35 @@ from frame_metrics._engines.compiled.jit import (
 from frame_metrics._groups.memory_layout import BufferLayout
 
 WORDS = 4
-# Keys that are described already, as those of an outgrown table are.
+# The layout of keys that are described already, such as those of an outgrown table.
 DESCRIBED = BufferLayout("described", 8 * WORDS, 8 * WORDS)
+# Arrow keeps a text of up to this many bytes inside its view.
 _LONGEST_INLINE_VIEW = 12
 # This many keys are described and their entries fetched, before the first is looked up.
 _BATCH = 64
+# Odd multipliers that mix a hash's bits.
 _ODD = [0x9E3779B97F4A7C15 - 2**64, 0x2545F4914F6CDD1D]
 
 
 class _Table(NamedTuple):
-    """The addresses of the entries, of the count of keys and of each key's first row; the shift
-    that makes a hash a position; and the count at which the table is full.
-    """
+    """These arguments of the loop describe the hash table."""
 
+    # The addresses of the entries, of the count of keys, and of each key's first row.
     entries: Any
     counter: Any
     examples: Any
+    # The shift that turns a hash into a position.
     shift: Any
+    # The count at which the table is full.
     full: Any
 
 
 @compiled
 def numberer(layout: BufferLayout) -> Builder:
-    """Its arguments: the rows, the first one's position, the address of their numbers, the column
-    and the `_Table`. It returns how many rows it did, which is fewer if the table is full.
+    """Writes the loop that gives each row its key's number from 0, and enters new keys.
+
+    The loop takes the number of rows, the first row's position, the address for the rows' numbers,
+    the column and the `_Table`. It returns how many rows it numbered: fewer if the table filled up.
     """
     b = Builder()
     rows, first_row, numbers, keys = b.argument(), b.argument(), b.argument(), b.column(layout)
@@ -74,9 +79,10 @@ def _read_words(b: Builder, address: Any, count: int = WORDS) -> list[Any]:
 
 
 def _describe(b: Builder, keys: ColumnArguments, row: Any) -> list[Any]:
+    """Returns the four words that describe a row's key."""
     if keys.layout is DESCRIBED:
         return _read_words(b, b.address(keys.values, row, DESCRIBED.stride))
-    # This is a null. An empty text and the number 0 have 0 as their second word.
+    # The words start as a null's. Its second word sets it apart from an empty text and from 0.
     words = [b.variable(integer(word)) for word in (0, 1, 0, 0)]
     is_there = ir.IntType(1)(1) if keys.layout.nulls == "none" else b.not_(b.is_null(keys, row))
     with b.if_then(is_there):
@@ -89,7 +95,7 @@ def _describe(b: Builder, keys: ColumnArguments, row: Any) -> list[Any]:
 
 
 def _find_text(b: Builder, keys: ColumnArguments, row: Any) -> tuple[Any, Any]:
-    """The address and the length of a row's bytes."""
+    """Returns the address and the length of a row's bytes."""
     if keys.layout.kind == "offsets":
         start, end = (b.read_integer(keys, at) for at in (row, b.add(row, integer(1))))
         return b.add(keys.texts, start), b.sub(end, start)
@@ -102,6 +108,7 @@ def _find_text(b: Builder, keys: ColumnArguments, row: Any) -> tuple[Any, Any]:
 
 
 def _describe_text(b: Builder, address: Any, length: Any, words: list[Any]) -> None:
+    """Stores a text's description in `words`. Its reads overlap, so as not to pass the end."""
     first, second = words[:2]
 
     def read(kind: Any, position: Any) -> Any:
@@ -133,7 +140,7 @@ def _mix(b: Builder, word: Any) -> Any:
 
 
 def _hash(b: Builder, words: list[Any]) -> Any:
-    """Its high bits depend on every bit of the key."""
+    """Returns a hash whose high bits depend on every bit of the key."""
     first, second = _mix(b, b.add(words[0], words[2])), words[1]
     return b.mul(_mix(b, b.add(first, second)), integer(_ODD[1]))
 
@@ -141,7 +148,10 @@ def _hash(b: Builder, words: list[Any]) -> Any:
 def _look_up(
     b: Builder, table: _Table, words: list[Any], home: Any, row: Any, first_row: Any
 ) -> Any:
-    """The key's number from 1, by linear probing. A new key is entered if there is room."""
+    """Returns the key's number from 1, found by linear probing from the position `home`.
+
+    A new key is entered. If the table is full, the whole loop returns instead.
+    """
     position, number = b.variable(home), b.variable(integer(0))
     probe, done = b.append_basic_block(), b.append_basic_block()
     b.branch(probe)

@@ -1,4 +1,4 @@
-"""Builds one function with llvmlite and makes it callable. Nothing is written to disk."""
+"""This module builds a function with llvmlite and makes it callable. It writes nothing to disk."""
 
 import ctypes
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -25,7 +25,7 @@ def integer(value: int) -> Any:
 
 
 class Kernel:
-    """A kernel is a compiled function, together with the engine that owns its machine factorize."""
+    """A kernel is a compiled function, together with the LLVM engine that owns its machine code."""
 
     def __init__(self, engine: Any) -> None:
         self._engine = engine
@@ -81,7 +81,7 @@ def _compile(source: str) -> Kernel:
 
 
 class ColumnArguments(NamedTuple):
-    """As `Chunk.addresses` gives them."""
+    """These arguments locate a column in memory: its layout, and then `Chunk.addresses`."""
 
     layout: BufferLayout
     values: Any
@@ -91,7 +91,10 @@ class ColumnArguments(NamedTuple):
 
 
 class Builder(ir.IRBuilder):  # type: ignore[misc]
-    """Writes a function from an array of 64-bit arguments to an integer. Addresses are integers."""
+    """A builder writes a function that takes an array of 64-bit arguments and returns an integer.
+
+    Addresses are held as integers.
+    """
 
     def __init__(self) -> None:
         function = ir.Function(ir.Module(), ir.FunctionType(I64, [I64]), "kernel")
@@ -99,11 +102,12 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self._taken = 0
 
     def argument(self, kind: Any = I64) -> Any:
-        """The next one."""
+        """Reads the function's next argument."""
         self._taken += 1
         return self.read(kind, self.function.args[0], integer(self._taken - 1), 8)
 
     def column(self, layout: BufferLayout) -> ColumnArguments:
+        """Reads the next four arguments, which locate a column."""
         return ColumnArguments(layout, *(self.argument() for _ in range(4)))
 
     def address(self, base: Any, position: Any, stride: int) -> Any:
@@ -131,6 +135,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.icmp_unsigned("==", bit, integer(0))
 
     def at_most(self, value: Any, limit: Any) -> Any:
+        """Returns the smaller of two unsigned integers, so a negative value gives the limit."""
         return self.select(self.icmp_unsigned("<", value, limit), value, limit)
 
     def prefetch(self, address: Any) -> None:
@@ -139,6 +144,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self.call(intrinsic, [self.inttoptr(address, POINTER), I32(1), I32(3), I32(1)])
 
     def variable(self, value: Any) -> Any:
+        """Returns a new variable that starts with this value."""
         with self.goto_entry_block():
             variable = self.alloca(value.type)
         self.store(value, variable)
@@ -146,7 +152,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
     @contextmanager
     def count(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
-        """A loop over `range(start, stop, step)`."""
+        """Writes a loop over `range(start, stop, step)`, and yields its counter."""
         before = self.block
         body, after = self.append_basic_block(), self.append_basic_block()
         self.cbranch(self.icmp_signed("<", start, stop), body, after)
@@ -161,5 +167,5 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
 
 
 def check_runs() -> None:
-    """Raises OSError where the system forbids generated factorize."""
+    """Raises OSError where the system forbids running generated code."""
     binding.check_jit_execution()

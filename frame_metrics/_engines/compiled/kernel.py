@@ -1,4 +1,4 @@
-"""The loop that adds rows to their groups' totals, written from the terms."""
+"""This module writes, from terms, the loop that adds rows to their groups' totals."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -28,6 +28,8 @@ def _intrinsic(name: str) -> Callable[..., Any]:
 
 
 def _extreme(comparison: str) -> Callable[..., Any]:
+    """Returns the translation of a minimum or maximum that keeps NaN, as NumPy's do."""
+
     def translate(b: Builder, x: Any, y: Any) -> Any:
         wins = b.or_(b.fcmp_ordered(comparison, x, y), b.fcmp_unordered("uno", x, x))
         return b.select(wins, x, y)
@@ -35,7 +37,7 @@ def _extreme(comparison: str) -> Callable[..., Any]:
     return translate
 
 
-# The other operations are left to NumPy, whose vector code for them is faster than a call a row.
+# The other operations are left to NumPy, whose vector code is faster than a call per row.
 OPERATIONS: dict[Op, Callable[..., Any]] = {
     Op.ADD: Builder.fadd,
     Op.SUB: Builder.fsub,
@@ -58,47 +60,53 @@ OPERATIONS: dict[Op, Callable[..., Any]] = {
 
 
 class KeyReader(NamedTuple):
-    """How one key's part of the group id is read, as `Codes` has it."""
+    """A key reader says how a loop reads one key's `Codes`, which give a part of the group id."""
 
     layout: BufferLayout
     has_table: bool
 
 
 class Shape(NamedTuple):
-    """All that a loop depends on. Its "column" terms count the inputs, and then the constants."""
+    """A shape is all that a compiled loop depends on, so equal shapes share one loop.
+
+    Its "column" terms are positions among the inputs, followed by the constants.
+    """
 
     addends: tuple[Term, ...]
     candidates: tuple[Term, ...]
     inputs: tuple[BufferLayout, ...]
     constants: int
-    key_codes: tuple[KeyReader, ...]
+    keys: tuple[KeyReader, ...]
+    # Whether the totals are prefetched, because they are too many for the cache.
     fetches_ahead: bool
-    # The key_codes are those of runs of rows.
+    # Whether the keys have an entry for each run of rows, and not for each row.
     in_runs: bool
 
 
 @compiled
 def kernel_for(shape: Shape) -> Builder:
-    """Its arguments: the totals' address; the number of rows or runs; the address of the runs'
-    edges; for each key_code its column, offset, last position, table and size; each input's column;
-    and the constants.
+    """Writes the loop that adds each row to its group's totals.
+
+    The loop takes the totals' address; the number of rows or runs; the address of the runs' edges;
+    each key's column, offset, last position, table and size; each input's column; and the
+    constants.
     """
     b = Builder()
     totals, rows, edges = b.argument(), b.argument(), b.argument()
-    key_codes = [(d, b.column(d.layout), [b.argument() for _ in range(4)]) for d in shape.key_codes]
+    keys = [(key, b.column(key.layout), [b.argument() for _ in range(4)]) for key in shape.keys]
     inputs = [b.column(layout) for layout in shape.inputs]
     constants = [b.argument(F64) for _ in range(shape.constants)]
     updates = [(Op.ADD, t) for t in shape.addends] + [(Op.GREATEST, t) for t in shape.candidates]
 
     def position(values: ColumnArguments, offset: Any, last: Any, row: Any) -> Any:
-        # Clamped, so that no key can lead outside the totals, even if it changes under us.
+        # Clamped, so that no key can lead outside the totals, even if its column changes meanwhile.
         return b.at_most(b.sub(b.read_integer(values, row), offset), last)
 
     def totals_of(row: Any) -> Any:
         group = None
-        for key_code, values, (offset, last, table, size) in key_codes:
+        for key, values, (offset, last, table, size) in keys:
             own = position(values, offset, last, row)
-            if key_code.has_table:
+            if key.has_table:
                 own = b.read(I64, table, own, 8)
             group = own if group is None else b.add(b.mul(group, size), own)
         return b.address(totals, group, 8 * len(updates))
@@ -108,8 +116,8 @@ def kernel_for(shape: Shape) -> Builder:
             b.at_most(b.add(row, integer(steps)), b.sub(rows, integer(1)))
             for steps in (_AHEAD, 2 * _AHEAD)
         )
-        for key_code, values, (offset, last, table, _) in key_codes:
-            if key_code.has_table:
+        for key, values, (offset, last, table, _) in keys:
+            if key.has_table:
                 b.prefetch(b.address(table, position(values, offset, last, far), 8))
         start = totals_of(near)
         b.prefetch(start)
@@ -127,7 +135,7 @@ def kernel_for(shape: Shape) -> Builder:
         return [OPERATIONS[op](b, total, value_of(term)) for (op, term), total in pairs]
 
     def add_run(run: Any, running: Sequence[Any]) -> list[Any]:
-        """The totals stay in registers, where each row need not wait for the last one's store."""
+        """Adds a run of rows in registers, so that no row waits for the previous row's store."""
         variables = [b.variable(total) for total in running]
         start, stop = (b.read(I64, edges, b.add(run, integer(i)), 8) for i in (0, 1))
         with b.count(start, stop) as row:
@@ -149,7 +157,7 @@ def kernel_for(shape: Shape) -> Builder:
 
 
 def _read_number(b: Builder, values: ColumnArguments, row: Any) -> Any:
-    """As float64, with NaN for a null."""
+    """Reads a row's value as float64, with NaN for a null."""
     layout = values.layout
     if layout.kind == "f":
         kind = F64 if layout.width == 8 else ir.FloatType()

@@ -19,6 +19,7 @@ _MOST_LARGE_TABLES = 2
 
 
 def factorize(backend: Backend, column: Column) -> Codes:
+    """Factorizes a column through the hash table, or by its backend if the table is no help."""
     chunks = (
         backend.chunks(column) if THRESHOLDS.compiled_rows <= len(column) <= _MOST_ROWS else None
     )
@@ -35,7 +36,7 @@ def factorize(backend: Backend, column: Column) -> Codes:
 
 
 def _are_close_integers(backend: Backend, column: Column, chunks: Sequence[Chunk]) -> bool:
-    """Judged by the first rows. Such keys are their own ids."""
+    """Tells from the first rows whether keys are integers close enough to serve as group ids."""
     if any(chunk.layout.kind not in ("i", "u") or chunk.layout.nulls != "none" for chunk in chunks):
         return False
     first = backend.integers(column[: THRESHOLDS.probe_rows])
@@ -43,7 +44,10 @@ def _are_close_integers(backend: Backend, column: Column, chunks: Sequence[Chunk
 
 
 def _number(keys: Chunks, rows: int) -> tuple["_Table", Array, Array]:
-    """A table of all the keys, a number for each row, and each such number's own in that table."""
+    """Returns a table of all the keys, a number for each row, and a map to the table's numbers.
+
+    The map is needed because each thread numbers its rows in a table of its own.
+    """
     numbers = np.empty(rows, np.int32)
 
     def number_part(part: slice) -> tuple[slice, _Table]:
@@ -65,10 +69,11 @@ def _number(keys: Chunks, rows: int) -> tuple["_Table", Array, Array]:
 
 
 class _Table:
-    """Open addressing with linear probing. It grows whenever it is full."""
+    """A table numbers keys in order of appearance. It probes linearly, and grows when full."""
 
     def __init__(self) -> None:
         self.count = np.zeros(1, np.int64)
+        # The first row that has each key, by the key's number.
         self.examples = np.zeros(0, np.int64)
         self._allocate(THRESHOLDS.first_table_bits)
 
@@ -80,7 +85,7 @@ class _Table:
         self.examples = np.empty(self._full, np.int64)
 
     def number(self, chunk: Chunk, start: int, numbers: Array, first_row: int) -> None:
-        """Fills `numbers` for the chunk's rows from `start`, the first of which is `first_row`."""
+        """Fills `numbers` for the chunk's rows from `start`, which is the column's `first_row`."""
         done = 0
         while True:
             table = [own.ctypes.data for own in (self._entries, self.count, self.examples)]
@@ -97,7 +102,7 @@ class _Table:
         return numbers
 
     def absorb(self, other: "_Table") -> Array:
-        """Enters another table's keys, and gives their numbers in this one."""
+        """Enters another table's keys, and returns their numbers in this one."""
         known = self.count[0]
         numbers = self.numbers_of(other._keys())
         added = self.examples[known : self.count[0]]
@@ -105,7 +110,7 @@ class _Table:
         return numbers
 
     def _keys(self) -> Chunk:
-        """In the order of their numbers."""
+        """Returns the descriptions of the table's keys, in the order of their numbers."""
         entries = self._entries
         used = np.flatnonzero(entries[:, 2] != 0)
         order = np.empty(len(used), np.intp)
@@ -115,7 +120,7 @@ class _Table:
         return Chunk(DESCRIBED, len(descriptions), descriptions.ctypes.data, descriptions)
 
     def _grow(self) -> None:
-        """Entering the keys again in the same order gives them the same numbers."""
+        """Makes the table four times as large. Keys are entered in order, to keep their numbers."""
         keys, examples = self._keys(), self.examples
         self._allocate(self._bits + 2)
         self.count[0] = 0

@@ -1,4 +1,4 @@
-"""Adds up statistics with compiled loops, on every core."""
+"""This module adds up statistics with compiled loops, on every core."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -25,23 +25,24 @@ from frame_metrics._groups.threads import in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
+# Totals are combined and transposed for this many groups at a time.
 _TRANSPOSED_GROUPS = 1 << 12
 
 
 class Chunks:
-    """A column that is read in place."""
+    """The chunks of a column let a loop read it in place."""
 
     def __init__(self, chunks: Sequence[Chunk]) -> None:
         self._chunks, self.starts = chunks, [0, *running(chunk.rows for chunk in chunks)]
 
     def at(self, row: int) -> tuple[Chunk, int]:
-        """The chunk that has this row, and the row's position in it."""
+        """Returns the chunk that has this row, and the row's position in it."""
         i = bisect_right(self.starts, row) - 1
         return self._chunks[i], row - self.starts[i]
 
 
 def pieces(part: slice, most_rows: int, columns: Sequence[Chunks]) -> Iterator[slice]:
-    """Blocks that lie within one chunk of each column."""
+    """Yields blocks of at most `most_rows` rows, each within one chunk of every column."""
     edges = {part.stop, *range(part.start, part.stop, most_rows)}
     edges.update(e for column in columns for e in column.starts if part.start < e < part.stop)
     for start, stop in pairwise(sorted(edges)):
@@ -52,6 +53,7 @@ def pieces(part: slice, most_rows: int, columns: Sequence[Chunks]) -> Iterator[s
 def accumulate(
     read: Reader, grouping: Grouping, statistics: Sequence[Statistic]
 ) -> dict[Term, Array]:
+    """Returns the statistics, and `ROWS`, for each group id. Quantiles are left to NumPy."""
     quantiles = [s for s in statistics if isinstance(s, Quantile)]
     plan = plan_loop(tuple(s for s in statistics if not isinstance(s, Quantile)))
     loop = _Loop(read, grouping, bundles_of(plan))
@@ -60,8 +62,8 @@ def accumulate(
     parts = in_parts(grouping.rows, loop.run, max(most_parts, 1), THRESHOLDS.compiled_part_rows)
     by_position: dict[int, Array] = {}
     for bundle in loop.bundles:
-        merged = _combine(bundle, [part.pop(0) for part in parts])
-        by_position |= zip(bundle.positions, merged, strict=True)
+        combined = _combine(bundle, [part.pop(0) for part in parts])
+        by_position |= zip(bundle.positions, combined, strict=True)
     totals = (by_position[position] for position in range(len(by_position)))
     kinds = ([next(totals) for _ in kind] for kind in (plan.flags, plan.addends, plan.candidates))
     results = plan.results(*kinds)
@@ -69,6 +71,11 @@ def accumulate(
 
 
 class _Loop:
+    """A loop feeds blocks of rows to each bundle's kernel.
+
+    Columns are read in place where possible, and NumPy computes the other inputs.
+    """
+
     def __init__(self, read: Reader, grouping: Grouping, bundles: Sequence[Bundle]) -> None:
         self._read, self._grouping, self.bundles = read, grouping, bundles
         inputs = dict.fromkeys(term for bundle in bundles for term in bundle.inputs)
@@ -77,7 +84,7 @@ class _Loop:
         self._computed = [term for term in inputs if term not in self._in_place]
 
     def run(self, part: slice) -> list[Array]:
-        """For each bundle, a row of totals for each group id."""
+        """Adds up these rows, and returns for each bundle a row of totals for each group id."""
         size, evaluator = self._grouping.size, Evaluator(self._computed)
         totals = [_empty_totals(bundle, size) for bundle in self.bundles]
         flushed: list[Array] = []
@@ -94,6 +101,7 @@ class _Loop:
         return self._flush(flushed, totals)
 
     def _flush(self, flushed: list[Array], totals: list[Array]) -> list[Array]:
+        """Folds the totals into those already set aside, as a long running sum loses digits."""
         if not flushed:
             return totals
         return [_fold(*own) for own in zip(self.bundles, flushed, totals, strict=True)]
@@ -107,7 +115,7 @@ class _Loop:
         codes, first, edges = self._key_codes(block)
         steps = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
         keys = [_whole(own.values) for own in codes]
-        key_codes = tuple(
+        key_readers = tuple(
             KeyReader(k.layout, own.table is not None) for k, own in zip(keys, codes, strict=True)
         )
         key_arguments: list[int] = []
@@ -124,7 +132,7 @@ class _Loop:
                 bundle.candidates,
                 tuple(chunk.layout for chunk, _ in inputs),
                 len(bundle.constants),
-                key_codes,
+                key_readers,
                 own_totals.nbytes > THRESHOLDS.cached_bytes,
                 edges is not None,
             )
@@ -133,7 +141,7 @@ class _Loop:
             kernel_for(shape)([*arguments, *bundle.constants])
 
     def _key_codes(self, block: slice) -> tuple[Sequence[Codes], int, Array | None]:
-        """The keys' codes, the block's first position in them, and the edges of any runs."""
+        """Returns the keys' codes, the block's first position in them, and any runs' edges."""
         grouping = self._grouping
         if grouping.starts is None:
             return grouping.key_codes, block.start, None
@@ -143,6 +151,7 @@ class _Loop:
 
 
 def _in_place(read: Reader, term: Term) -> list[Chunk] | None:
+    """Returns the chunks in which a loop can read a term, or None if NumPy must compute it."""
     if term.op is not Op.COLUMN:
         return None
     match read.query.inputs[int(term.value)]:
@@ -155,6 +164,7 @@ def _in_place(read: Reader, term: Term) -> list[Chunk] | None:
 
 
 def _whole(values: Array) -> Chunk:
+    """Returns an array as one chunk."""
     chunk = array_chunk(values)
     assert chunk is not None
     return chunk
@@ -167,6 +177,7 @@ def _empty_totals(bundle: Bundle, size: int) -> Array:
 
 
 def _fold(bundle: Bundle, totals: Array, more: Array) -> Array:
+    """Combines `more` into `totals` in place: sums add up, and maxima take the larger."""
     if not bundle.candidates:
         totals += more
         return totals
@@ -177,15 +188,15 @@ def _fold(bundle: Bundle, totals: Array, more: Array) -> Array:
 
 
 def _combine(bundle: Bundle, parts: Sequence[Array]) -> Array:
-    """The threads' totals together, turned so that each term's lie in a row."""
+    """Combines the threads' totals, and transposes them so that each term has a row."""
     first, *others = parts
-    merged = np.empty(first.shape[::-1])
+    combined = np.empty(first.shape[::-1])
 
     def combine_groups(part: slice) -> None:
         for ids in pieces(part, _TRANSPOSED_GROUPS, []):
             for other in others:
                 _fold(bundle, first[ids], other[ids])
-            merged[:, ids] = first[ids].T
+            combined[:, ids] = first[ids].T
 
     in_parts(len(first), combine_groups, len(parts))
-    return merged
+    return combined
