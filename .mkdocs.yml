@@ -8,6 +8,7 @@ extra_css: [tables.css]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 nav:
   - Guide: index.md
+  - aligning.md
   - recipes.md
   - zeros.md
   - metrics.md

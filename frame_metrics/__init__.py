@@ -3,6 +3,7 @@ DataFrames and on polars DataFrames, LazyFrames and expressions.
 """
 
 from frame_metrics import _accessor, ops  # noqa: F401
+from frame_metrics._calls.align.align import align
 from frame_metrics._calls.compare import compare
 from frame_metrics._calls.errors import errors
 from frame_metrics._calls.explain_change import explain_change
@@ -26,6 +27,7 @@ __all__ = [
     "History",
     "Metric",
     "Report",
+    "align",
     "bands",
     "bins",
     "compare",

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import pandas as pd
 import polars as pl
 
+from frame_metrics._calls.align.align import align
 from frame_metrics._calls.compare import compare
 from frame_metrics._calls.errors import errors
 from frame_metrics._calls.explain_change import explain_change
@@ -54,6 +55,7 @@ class FrameMetrics:
     def __init__(self, frame: Any) -> None:
         self._frame = frame
 
+    align = _Forward(align)
     regr_eval = _Forward(regr_eval)
     errors = _Forward(errors)
     quantile_eval = _Forward(quantile_eval)

@@ -147,7 +147,7 @@ def test_bad_bins(cut, message):
 
 def test_dates_need_a_duration():
     with pytest.raises(
-        TypeError, match=r"holds dates, so bin it by a duration, as in fm.bins\('t', '1mo'\)"
+        TypeError, match=r"holds dates, so bin it by a duration, as in fm.bins\('t', '1w'\)"
     ):
         PANDAS.eval({"t": [dt.date(2024, 1, 1)], "y": [1], "p": [1]}, by=fm.bins("t", 5))
 

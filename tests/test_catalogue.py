@@ -64,9 +64,9 @@ def diabetes():
 
 def test_the_oracle_covers_the_catalogue():
     listed = fm.list_metrics()
-    assert [
-        n for n in listed.loc[~listed["needs_history"], "name"] if n != "error_share"
-    ] == oracle.NAMES
+    of_other_rows = ("error_share", "share_known", "share_predicted")
+    names = listed.loc[~listed["needs_history"], "name"]
+    assert [name for name in names if name not in of_other_rows] == oracle.NAMES
     assert {"direction", "unit", "range", "zero_rule"} < set(listed)
 
 
@@ -79,6 +79,8 @@ def test_the_metrics_that_follow_zeros_and_percent():
     ]
     scaled = {m.name for m in METRICS if m.unit == "ratio"}
     assert scaled == {
+        "share_known",
+        "share_predicted",
         "mape",
         "mdape",
         "rmspe",

@@ -105,6 +105,7 @@ def history_of(train):
     return fm.History(PANDAS.frame(as_columns(train)), "id", "t", 1)
 
 
+@pytest.mark.sweep
 def test_tables(backend):
     for seed in seeds(backend):
         train, rows, options = draw(seed)

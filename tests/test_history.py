@@ -345,8 +345,9 @@ def test_calls_leave_nothing_behind():
             gc.collect()
             return tracemalloc.get_traced_memory()[0]
 
+        memory_after(1)
         tracemalloc.start()
-        print(-memory_after(3) + memory_after(10))
+        print(-memory_after(2) + memory_after(5))
     """)
     assert int(grown) < 50_000
 

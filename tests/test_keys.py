@@ -235,7 +235,7 @@ def test_each_way_of_coding_runs_and_is_right(module, route, keys, monkeypatch):
 
 @pytest.mark.parametrize("rows", [6, 12_000])
 @pytest.mark.parametrize("dtype", [">i2", ">i8", ">f8", "halves"])
-def test_keys_of_odd_types(loop, rows, dtype):
+def test_keys_of_odd_types(rows, dtype):
     values = np.arange(rows) % 3 * 1000
     if dtype == "halves":
         pa, halves = pytest.importorskip("pyarrow"), values.astype("f2")

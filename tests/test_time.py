@@ -254,3 +254,70 @@ def test_totals_need_sums_and_units_that_nest(local, option):
     with pytest.raises(ValueError, match=rf"span several segments.* {option}=\['k', 'day'\]"):
         effects("day")
     assert effects(["k", "day"]) == close([0.1, 0.1, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("cut", "start", "labels"),
+    [
+        ("1w", "2023-12-31", ["01-21", "01-28", "04-28"]),
+        ("1q", dt.date(2020, 2, 1), ["11-01", "02-01"]),
+        ("1mo", "2024-03-28", ["12-28", "01-28", "04-28"]),
+        (["2024-01-28", dt.date(2024, 2, 25)], None, ["01-28", "02-25", "None"]),
+    ],
+)
+def test_real_calendars(backend, cut, start, labels):
+    days = [dt.date(2024, 1, 27), dt.date(2024, 1, 28), dt.date(2024, 4, 30)]
+    key = fm.bins("t", cut, start=start, name="period")
+    table = backend.eval({"t": days, "y": [0] * 3, "p": [1] * 3}, by=key)
+    assert [f"{day:%m-%d}" if day else "None" for day in table["period"]] == labels
+
+
+def test_month_to_date(backend):
+    days = [dt.date(2024, 1, 30) + dt.timedelta(i) for i in range(4)]
+    by = [fm.bins("t", "1mo", name="month"), fm.rolling("t", "31d")]
+    check(backend.eval({"t": days, "y": [0] * 4, "p": [1, 3, 5, 7]}, by=by), mae=[1, 2, 5, 6])
+
+
+def test_durations_as_keys(backend):
+    days = [dt.timedelta(n) for n in (1, 6, 7, 15)]
+    data = {"h": days, "y": [0] * 4, "p": [1, 3, 5, 7]}
+    table = backend.eval(data, by=fm.bins("h", "1w"))
+    check(table, h=[dt.timedelta(n) for n in (0, 7, 14)], mae=[2, 5, 7])
+    check(backend.eval(data, by=fm.bins("h", days[::2])), h=days[::2], mae=[2, 6])
+    check(backend.eval(data, by=fm.rolling("h", "2d", name="to")), to=days, mae=[1, 3, 4, 7])
+
+
+@pytest.mark.parametrize(
+    ("column", "cut", "start", "message"),
+    [
+        ("t", "1mo", "2024-01-31", "not every month has that day"),
+        ("t", "1w", "31/12/2023", "start: '31/12/2023' is not a time"),
+        ("t", "1w", 3, "holds dates, and was given numbers"),
+        ("y", ["2024-01-01"], None, "holds numbers, and was given dates"),
+        ("y", 3, 1, "start goes with a duration"),
+        ("h", "1mo", None, "durations have no months"),
+    ],
+)
+def test_bad_calendars(column, cut, start, message):
+    data = {"t": [dt.date(2024, 1, 1)], "h": [dt.timedelta(1)], "y": [1], "p": [1]}
+    with pytest.raises((TypeError, ValueError), match=message):
+        PANDAS.eval(data, by=fm.bins(column, cut, start=start))
+
+
+def test_a_pair_names_a_span_of_periods(backend):
+    p, days = [110, 130, 110, 170], [dt.date(2024, month, 9) for month in (1, 2, 3, 4)]
+    for periods, before, after in (
+        ([1, 2, 3, 4], (0, 2), (3, 4)),
+        (days, ("2023", "2024-02"), (days[2], "2024Q2")),
+        (["2024Q1", "2024Q2", "2024Q3", "2024Q4"], ("2024Q1", "2024Q2"), ["2024Q3", "2024Q4"]),
+    ):
+        table = change(backend, periods, p, before=before, after=after)
+        check(table, before=0.2, after=0.4, period_before=f"{periods[0]} to {periods[1]}")
+
+
+def test_a_segment_of_named_periods_keeps_its_column():
+    frame = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=90), "y": 0})
+    frame["p"] = 1 + (frame["t"] >= "2024-02-25")
+    key = fm.bins("t", ["2024-01-01", "2024-02-25"], name="period")
+    [rule] = fm.worst_segments(frame, "y", "p", key)["rule"]
+    assert fm.segment_rows(frame, rule)["p"].tolist() == [2] * 35

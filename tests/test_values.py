@@ -144,3 +144,20 @@ def test_a_fresh_series_does_not_meet_a_repeated_index():
     with pytest.raises(ValueError, match=r"pass its \.to_numpy\(\)"):
         fm.regr_eval(frame, "y", pd.Series([1, 2, 3, 4]))
     assert fm.regr_eval(frame, "y", pd.Series([1, 2]))["mae"][0] == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"missing": "common"}, {"missing": "propagate"}, {"sum_to": []}, {"average_over": "k"}],
+    ids=str,
+)
+def test_late_actuals_are_told_from_an_outage(backend, options):
+    data = {
+        "k": [1] * 4 + [2],
+        "y": [1, 1, None, None, None],
+        "a": [1, None, 1, 1, 1],
+        "b": [1] * 5,
+    }
+    metrics = ["share_known", "share_predicted"]
+    table = backend.eval(data, "y", ["a", "b"], by="k", metrics=metrics, **options)
+    check(table, share_known=[0.5, 0.5, 0, 0], share_predicted=[0.5, 1, None, None])

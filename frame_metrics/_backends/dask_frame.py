@@ -161,7 +161,7 @@ class _Job:
                 if values.clock is None:
                     own = frame.as_numbers("frame", own)
                 elif len(partition):
-                    frame.time_kind("frame", own)
+                    frame.axis("frame", own)
                 columns[own] = own.source
                 rows.inputs[position] = replace(values, field=own)
         for position, table in self.inputs.items():

@@ -34,7 +34,7 @@ class DuckDBFrame(SqlFrame):
     name = "DuckDB"
     sorts_all_rows = True
     # A cast to TIMESTAMP would round nanoseconds up, and follow the session's Calendar.
-    zoneless_microseconds = utc_microseconds = "epoch_us({0})"
+    zoneless_microseconds = utc_microseconds = duration_microseconds = "epoch_us({0})"
     local_microseconds = "epoch_us({0}) + 1000000 * date_part('timezone', {0})"
     lowest_spelling = "decode(min(encode({0})))"
     conversions: ClassVar = {"dates": "epoch(column)", "durations": "epoch(column)"}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from frame_metrics._engines.protocol import Clock, Values
 from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas.terms import Term, column
 from frame_metrics._groups.bins import BinKey, Bins
-from frame_metrics._groups.calendars import Calendar
+from frame_metrics._groups.calendars import Axis, Calendar, Point, RegularCalendar
 from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.keys import (
     ColumnKey,
@@ -83,7 +84,7 @@ class Frame(ABC):
         return self.term(Values(self.as_numbers(argument, self.field(argument, spec))))
 
     def time(self, argument: str, field: Field, clock: Clock = "utc") -> Term:
-        if self.time_kind(argument, field) == "numbers":
+        if self.axis(argument, field) == "numbers":
             return self.term(Values(self.as_numbers(argument, field)))
         return self.term(Values(field, clock))
 
@@ -110,29 +111,43 @@ class Frame(ABC):
             return [self.bin_key(argument, self.field(argument, spec.column), spec)]
         if isinstance(spec, Rolling):
             [along] = self._resolve(argument, spec.column)
-            spec.window.check_suits(argument, self.time_kind(argument, along.field))
-            window = WindowKey(along.name, along.field, spec, along, spec.window)
-            return [self._keys.setdefault((along, spec.window), window)]
+            spec.window.check_suits(argument, self.axis(argument, along.field))
+            name = along.name if spec.name is None else spec.name
+            window = WindowKey(name, along.field, spec, along, spec.window)
+            return [self._keys.setdefault((along, spec.window, name), window)]
         fields = self.key_fields(argument, spec)
         return [self._keys.setdefault(own, ColumnKey(own.name, own, spec)) for own in fields]
 
     def bin_key(self, argument: str, field: Field, spec: Bins) -> FieldKey:
         """Returns the key that cuts this field as `spec` says."""
-        instants = None
-        if isinstance(spec.cut, Calendar):
-            spec.cut.every.check_suits(argument, kind := self.time_kind(argument, field))
-            values = self.time(argument, field, "local")
-            if kind == "zoned times" and spec.cut.splits_repeated_hour:
-                instants = self.time(argument, field)
-        elif self.holds_dates(field):
+        cut, name = spec.cut, field.name if spec.name is None else spec.name
+        if isinstance(cut, Calendar):
+            cut.check_suits(argument, axis := self.axis(argument, field))
+            instants = None
+            if isinstance(cut, RegularCalendar):
+                if axis == "zoned times" and cut.splits_repeated_hour:
+                    instants = self.time(argument, field)
+                if axis == "durations" and cut.start is None:  # They have no Mondays to start on.
+                    cut = replace(cut, start=Point(axis, 0))
+            key = BinKey(
+                name, field, spec, cut, self.time(argument, field, "local"), instants, axis
+            )
+        elif self.holds_dates(field) or self.holds_durations(field):
             raise TypeError(
-                f"{argument}: column {field.name!r} holds dates, so bin it by a duration, as in "
-                f"fm.bins({field.name!r}, '1mo')."
+                f"{argument}: column {field.name!r} holds {self.axis(argument, field)}, so bin it "
+                f"by a duration, as in fm.bins({field.name!r}, '1w'), or by edges of its own type."
             )
         else:
-            values = self.term(Values(self.as_numbers(argument, field)))
-        key = BinKey(field.name, field, spec, spec.cut, values, instants)
-        return self._keys.setdefault((field, spec.cut), key)
+            key = BinKey(
+                name, field, spec, cut, self.term(Values(self.as_numbers(argument, field)))
+            )
+        return self._keys.setdefault((field, cut, name), key)
+
+    def axis(self, argument: str, field: Field) -> Axis:
+        return "durations" if self.holds_durations(field) else self.time_kind(argument, field)
+
+    def holds_durations(self, field: Field) -> bool:
+        return self.backend.holds_durations(self.like(field))
 
     def bin_keys(self) -> list[BinKey]:
         return [key for key in self._keys.values() if isinstance(key, BinKey)]

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from frame_metrics._backends import pandas_columns
-from frame_metrics._groups.columns import Backend, TypedValues
+from frame_metrics._checks import check_number
+from frame_metrics._groups.calendars import DAY, read_point
+from frame_metrics._groups.columns import Backend, TypedValues, microseconds
 from frame_metrics._groups.matching import ValueIndex
 from frame_metrics._typing import Array, Column
 
@@ -77,16 +79,45 @@ def find_value(argument: str, name: object, backend: Backend, labels: Column, va
 
 def find_span(argument: str, name: object, backend: Backend, labels: Column, value: Any) -> Array:
     """Tells which labels a value names. A text such as "2024" names every time in its span."""
-    kind = "dates" if isinstance(labels.dtype, pd.PeriodDtype) else backend.typed(labels).kind
-    span = value if isinstance(value, pd.Period) else None
-    if isinstance(value, str) and not re.search(r":\d\d.*([+-]\d|Z)", value):
-        with suppress(ValueError):  # find_value explains what is wrong with it.
-            span = pd.Period(value)
-    if kind not in ("dates", "zoned times") or span is None:
+    if not _are_dates(backend, labels) or _as_period(value) is None:
         return find_value(argument, name, backend, labels, value)
-    times = backend.times(labels, local=True)
-    start, end = (own.start_time.to_datetime64().astype("M8[us]") for own in (span, span + 1))
-    return np.asarray((start <= times) & (times < end))
+    (start, end), times = time_span(argument, value), microseconds(backend.times(labels, True))
+    return np.asarray((start <= times) & (times <= end))
+
+
+def find_range(argument: str, backend: Backend, labels: Column, first: Any, last: Any) -> Array:
+    """Tells which dates, numbers or durations lie from `first` to `last`, both included."""
+    times = microseconds(backend.times(labels, local=True))
+    if _are_dates(backend, labels):
+        low, high = time_span(argument, first)[0], time_span(argument, last)[1]
+    elif backend.holds_durations(labels):
+        low, high = (_read_duration(end) / pd.Timedelta(1, "us") for end in (first, last))
+    else:
+        low, high = (check_number(argument, end, -math.inf) for end in (first, last))
+    return np.asarray((low <= times) & (times <= high))
+
+
+def time_span(argument: str, value: Any) -> tuple[float, float]:
+    """Returns the first and the last microsecond, on the local clock, that a value names."""
+    if (period := _as_period(value)) is not None:
+        start, end = (read_point(argument, own.start_time).value for own in (period, period + 1))
+        return start, end - 1
+    point = read_point(argument, value)
+    point.check_suits(argument, "dates")
+    return point.value, point.value + (DAY - 1 if type(value) is dt.date else 0)
+
+
+def _are_dates(backend: Backend, labels: Column) -> bool:
+    is_periods = isinstance(labels.dtype, pd.PeriodDtype)
+    return is_periods or backend.typed(labels).kind in ("dates", "zoned times")
+
+
+def _as_period(value: Any) -> pd.Period | None:
+    """Reads text that starts with its year and has no zone. 01/02/2024 could be either month."""
+    if isinstance(value, str) and re.fullmatch(r"\d{4}[-\dQ]*([ T][\d:.]+)?", value):
+        with suppress(ValueError):
+            return pd.Period(value)
+    return value if isinstance(value, pd.Period) else None
 
 
 def _read(value: Any, like: TypedValues) -> TypedValues:

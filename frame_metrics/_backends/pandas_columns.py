@@ -1,6 +1,7 @@
 """The `Backend` for pandas. A column is a NumPy array or an extension array."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,8 @@ def from_integers(values: Array, like: Column) -> Column:
 
 def from_times(times: Array, like: Column | None, local: bool) -> Column:
     """Times in the zone and unit of `like`. A time that the clock showed twice is the first."""
+    if times.dtype.kind == "m":
+        return pd.TimedeltaIndex(times).array
     index = pd.DatetimeIndex(times)
     if like is not None and (zone := _zone(like)) is not None:
         if local:
@@ -112,6 +115,10 @@ def is_numeric(column: Column) -> bool:
 
 def is_ordered_category(column: Column) -> bool:
     return isinstance(column, pd.Categorical) and bool(column.ordered)
+
+
+def holds_durations(column: Column) -> bool:
+    return bool(column.dtype.kind == "m")
 
 
 def _is_arrow(column: Column) -> bool:
@@ -170,6 +177,8 @@ def times(column: Column, local: bool = False) -> Array:
         return column
     if is_numeric(column):
         return numbers(column)
+    if holds_durations(column):
+        return pd.TimedeltaIndex(column).to_numpy()
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.to_timestamp()
     if types.is_object_dtype(column.dtype) and (zone := _zone(column)) is not None:
@@ -226,6 +235,23 @@ def take(column: Column, rows: Array) -> Column:
     if not len(rows) or rows.min() >= 0:
         return column.take(rows)
     return pd.api.extensions.take(column, rows, allow_fill=True)
+
+
+def extended(column: Column | None, values: Sequence[Any]) -> Column:
+    """Returns the column with Python values appended, in its own type if that holds them."""
+    added = pd.Series(values, dtype=object)
+    is_whole = types.infer_dtype(added) in ("integer", "boolean") and added.hasnans
+    added = added.convert_dtypes() if is_whole else pd.Series(values)
+    if column is None:
+        return unwrap(added)
+    if isinstance(column, pd.Categorical):
+        column = column.add_categories(
+            pd.Index(added.dropna()).unique().difference(column.categories)
+        )
+    with suppress(TypeError, ValueError, OverflowError):
+        if to_list(same := unwrap(added.astype(column.dtype))) == list(values):
+            return stack([column, same])
+    return stack([column, unwrap(added)])
 
 
 def stack(parts: Sequence[Column | int]) -> Column:

@@ -45,7 +45,8 @@ def from_integers(values: Array, like: Column) -> Column:
 
 
 def from_times(times: Array, like: Column | None, local: bool) -> Column:
-    assert like is not None
+    if like is None:
+        return pl.Series("", times)
     if local and (zone := getattr(like.dtype, "time_zone", None)):
         # polars cannot move a time that the clock skipped to the next one that it showed.
         zoned = pd.DatetimeIndex([], tz=zone).as_unit("ns" if times.dtype == "M8[ns]" else "us")
@@ -80,6 +81,10 @@ def is_numeric(column: Column) -> bool:
 
 def is_ordered_category(column: Column) -> bool:
     return isinstance(column.dtype, pl.Enum)
+
+
+def holds_durations(column: Column) -> bool:
+    return isinstance(column.dtype, pl.Duration)
 
 
 def numbers(column: Column) -> Array:
@@ -214,6 +219,19 @@ def take(column: Column, rows: Array) -> Column:
         )
     # polars' own type of index needs no search for negative positions, and no cast.
     return column[pl.Series("", rows.astype(np.uint32, copy=False))]
+
+
+def extended(column: Column | None, values: Sequence[Any]) -> Column:
+    """Returns the column with Python values appended, in its own type if that holds them."""
+    added = pl.Series("", values, strict=False)
+    if column is None:
+        return added
+    if isinstance(column.dtype, pl.Enum):
+        known = pl.concat([column.dtype.categories, added.drop_nulls().cast(pl.String)])
+        column = column.cast(pl.Enum(known.unique(maintain_order=True)))
+    if (same := added.cast(column.dtype, strict=False)).to_list() == list(values):
+        added = same
+    return pl.concat([own.to_frame("v") for own in (column, added)], how="vertical_relaxed")["v"]
 
 
 def stack(parts: Sequence[Column | int]) -> Column:

@@ -256,7 +256,8 @@ def _as_float(values: Values) -> pl.Expr:
     if values.clock == "local" and getattr(dtype, "time_zone", None):
         column = column.dt.replace_time_zone(None)
     if values.clock is not None:
-        ticks = column.dt.epoch("us")
+        is_durations = isinstance(dtype, pl.Duration)
+        ticks = column.dt.total_microseconds() if is_durations else column.dt.epoch("us")
         column = pl.when(ticks > EXACT_MICROSECONDS).then(ticks - ticks % 10**6).otherwise(ticks)
     return column if isinstance(dtype, pl.Float64) else column.cast(pl.Float64)
 

@@ -40,6 +40,7 @@ class SparkFrame(SqlFrame):
     sorts_all_rows = False
     zoneless_microseconds = local_microseconds = _ON_THE_CLOCK.format("CAST({0} AS TIMESTAMP_NTZ)")
     utc_microseconds = "unix_micros({0})"
+    duration_microseconds = "1000000 * CAST(CAST({0} AS INTERVAL SECOND) AS DECIMAL(19, 6))"
     lowest_spelling = "min({0} COLLATE UTF8_BINARY)"
     conversions: ClassVar = {
         "dates": "unix_timestamp(column)",

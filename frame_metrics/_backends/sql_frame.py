@@ -45,6 +45,7 @@ class SqlFrame(Frame):
     zoneless_microseconds: ClassVar[str]
     local_microseconds: ClassVar[str]
     utc_microseconds: ClassVar[str]
+    duration_microseconds: ClassVar[str]
     # SQL for the lowest spelling of the text `{0}`, byte by byte.
     lowest_spelling: ClassVar[str]
     conversions: ClassVar[Mapping[str, str]]
@@ -101,6 +102,9 @@ class SqlFrame(Frame):
                 return kind
         raise messages.not_times(argument, field.name, self._describe(field))
 
+    def holds_durations(self, field: Field) -> bool:
+        return self._kinds[int(field.source)] == "durations"
+
     def like(self, field: Field) -> Column:
         if self._kinds[field.source] != "zoned times":
             return None
@@ -124,6 +128,8 @@ class SqlFrame(Frame):
         column = f"f{values.field.source}"
         if values.clock is not None:
             template = self.zoneless_microseconds
+            if self.holds_durations(values.field):
+                template = self.duration_microseconds
             if self._kinds[values.field.source] == "zoned times":
                 template = (
                     self.utc_microseconds if values.clock == "utc" else self.local_microseconds

@@ -64,9 +64,10 @@ def explain_change(
         predicted: One model's predictions, or several models'.
         by: The keys that define the segments.
         period: One key, such as `"month"` or `fm.bins("day", "1mo")`.
-        before: The earlier period's value. For dates, a text such as `"2024"` or `"2024Q1"` names
-            all the periods that start in it. Default: as many periods as `after`, just before it.
-        after: The later period's value. Default: the last that has scored rows. Among three or
+        before: The earlier period's value, or a `(first, last)` pair of them. For dates, a text
+            such as `"2024"` or `"2024Q1"` names all the periods that start in it. Sums and units
+            stay within their own periods. Default: as many periods as `after`, just before it.
+        after: The later period or periods. Default: the last that has scored rows. Among three or
             more, a last one with under half the scored rows of the one before is passed over.
         metric: A mean, a ratio of sums or the root of one: not a median, `max_error` or R².
         ci: Adds `diff`, `diff_low` and `diff_high` for each segment's after - before.

@@ -57,7 +57,12 @@ def bind(model: Model | UnitModel, metrics: tuple[Metric, ...]) -> BoundMetrics:
         counts = _counts(model)
         scores = [_bind(metric, model) for metric in metrics]
     if model.propagates:
-        scores = [_undefined_if_missing(score, counts["n_missing"]) for score in scores]
+        scores = [
+            score
+            if metric._uses(Op.ROW_COUNT)
+            else _undefined_if_missing(score, counts["n_missing"])
+            for metric, score in zip(metrics, scores, strict=True)
+        ]
     return BoundMetrics(counts, dict(zip(metrics, scores, strict=True)))
 
 
@@ -99,6 +104,9 @@ def _counts(model: Model) -> dict[str, Term]:
 
 def _bind(metric: Metric, model: Model) -> Score:
     """Returns the metric over the model's scored rows."""
+    if counts := find([metric._term], [Op.ROW_COUNT]):
+        value = substitute(metric._term, {own: model.counts[own.value] for own in counts})
+        return Score(value, model.counts["n_all"])
     columns, weight, zeros = symbols(model, _is_unit_free(metric)), model.weight, model.zeros
     scope = model.scored & (weight > 0)
     left_out = any_of(isnan(columns[term]) for term in metric._history_terms)

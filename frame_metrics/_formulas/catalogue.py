@@ -34,6 +34,10 @@ def _squared_log_error(y: Term, p: Term) -> Term:
     return where(smaller > -1, log1p(abs(p - y) / (1 + smaller)) ** 2, NAN)
 
 
+def _rows(count: str) -> Term:
+    return node(Op.ROW_COUNT, value=count)
+
+
 def _loss(name: str, formula: Any, **fields: Any) -> Metric:
     return Metric(name, formula, **{"range": LOSS, **fields})
 
@@ -246,6 +250,24 @@ _METRICS = (
         unit="none",
         definition="Σ weights",
         use="The exposure behind a score.",
+    ),
+    Metric(
+        "share_known",
+        lambda y, p: _rows("n_known") / _rows("n_all"),
+        direction="none",
+        unit="ratio",
+        range=(0.0, 1.0),
+        definition="share of the rows that have an actual, unweighted",
+        use="Are the actuals in yet?",
+    ),
+    Metric(
+        "share_predicted",
+        lambda y, p: _rows("n_predicted") / _rows("n_known"),
+        direction="none",
+        unit="ratio",
+        range=(0.0, 1.0),
+        definition="share of the rows with an actual that the model predicted, unweighted",
+        use="Did the model have an outage?",
     ),
     Metric(
         "r2",

@@ -126,8 +126,12 @@ def build_models(
     price: Term,
     rules: RowRules,
     resolutions: tuple[float, ...] | None = None,
+    counts_coverage: bool = False,
 ) -> tuple[Model, ...]:
-    """Returns a model for each set of predicted columns, priced and under the row rules."""
+    """Returns a model for each set of predicted columns, priced and under the row rules.
+
+    `counts_coverage` adds the counts behind `share_known` and `share_predicted`.
+    """
     gaps = [any_of(map(isnan, (actual, weight, price, *columns))) for columns in predicted]
     if rules.missing == "common":
         gaps = [any_of(gaps)] * len(gaps)
@@ -136,12 +140,18 @@ def build_models(
         for name, factor in (("bad_weights", weight), ("bad_prices", price))
         if factor is not ONE
     }
+
+    def coverage(columns: tuple[Term, ...]) -> dict[str, Term]:
+        flags = {"n_all": (), "n_known": (actual,), "n_predicted": (actual, *columns)}
+        return {name: stat.count(TRUE, ~any_of(map(isnan, own))) for name, own in flags.items()}
+
     return tuple(
         Model(
             index=index,
             weight=weight,
             scored=~gap,
-            counts={"n_missing": stat.ROWS - stat.count(TRUE, ~gap), **checks},
+            counts={"n_missing": stat.ROWS - stat.count(TRUE, ~gap), **checks}
+            | (coverage(columns) if counts_coverage else {}),
             propagates=rules.missing == "propagate",
             priced=tuple(price * own for own in (actual, *columns)),
             unit_free=tuple(where(price == 0, ONE, price) * own for own in (actual, *columns)),

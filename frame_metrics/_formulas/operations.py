@@ -54,6 +54,8 @@ class Op(StrEnum):
     LARGEST = auto()
     PERCENTILE = auto()
     COVARIANCE = auto()
+    # One of a model's counts, by name. Unlike the others, it sees the rows that are not scored.
+    ROW_COUNT = auto()
 
     # Statistics. Each has a class in `statistics`.
     COUNT = auto()
@@ -96,6 +98,6 @@ COMPARISONS = frozenset({Op.LT, Op.LE, Op.EQ})
 CONDITIONS = LOGIC | COMPARISONS | {Op.ISNAN}
 ON_ROWS = frozenset({*UFUNCS, Op.WHERE, Op.BIN, Op.MONTH})
 SYMBOLS = frozenset({Op.ACTUAL, Op.PREDICTION, Op.HISTORY, Op.RESOLUTION})
-REDUCTIONS = frozenset({Op.TOTAL, Op.LARGEST, Op.PERCENTILE, Op.COVARIANCE})
+REDUCTIONS = frozenset({Op.TOTAL, Op.LARGEST, Op.PERCENTILE, Op.COVARIANCE, Op.ROW_COUNT})
 REDUCED_BY_ENGINES = frozenset({Op.COUNT, Op.SUM, Op.MAX, Op.QUANTILE})
 STATISTICS = REDUCED_BY_ENGINES | {Op.CENTRE, Op.MOMENT}

@@ -105,7 +105,7 @@ class Quantile(Statistic):
     share = _Argument(3)
 
     def combine(self, parts: Parts, combiner: Combiner) -> Array:
-        raise TypeError("A quantile cannot be merged: it must be taken from the rows again.")
+        raise TypeError("A quantile cannot be combined: it must be taken from the rows again.")
 
 
 class Centre(Statistic):

@@ -7,20 +7,27 @@ result is labelled.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Decimal
 from functools import partial
 from itertools import pairwise
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from frame_metrics._checks import check_count, check_number
+from frame_metrics._checks import check_count, check_label
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term, node
-from frame_metrics._groups.calendars import Calendar, read_duration
+from frame_metrics._groups.calendars import (
+    Axis,
+    Calendar,
+    ListedCalendar,
+    RegularCalendar,
+    read_duration,
+    read_point,
+)
 from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.keys import FieldKey
 from frame_metrics._typing import Array, Column, ValueSpec
@@ -48,6 +55,7 @@ class Bins:
     column: ValueSpec
     # A number of bins is turned into edges once the rows are known.
     cut: Cut | int
+    name: Hashable = None
 
 
 class ComputedKey(NamedTuple):
@@ -66,6 +74,7 @@ class BinKey(FieldKey):
     values: Term
     # The same times in UTC, where the clock can show one period twice.
     instants: Term | None = None
+    axis: Axis = "numbers"
 
     def by_edges(self, backend: Backend, edges: Edges) -> ComputedKey:
         """Returns the key for the caller's edges, or for those that a number of bins came to."""
@@ -81,31 +90,43 @@ class BinKey(FieldKey):
     def by_calendar(self, backend: Backend, calendar: Calendar, like: Column) -> ComputedKey:
         """Returns the key for periods, which are labelled by their starts in the type of `like`."""
 
+        if isinstance(calendar, RegularCalendar) and self.instants is not None:
+            return ComputedKey(
+                calendar.zoned_term(self.values, self.instants),
+                lambda periods: backend.from_times(calendar.zoned_starts(periods), like, False),
+            )
+
         def labels(periods: Array) -> Column:
-            if calendar.every.unit == "i":
-                return backend.nullable_integers(calendar.starts(periods))
-            if self.instants is None:
-                return backend.from_times(calendar.starts(periods), like, local=True)
-            return backend.from_times(calendar.zoned_starts(periods), like, local=False)
+            starts = calendar.starts(periods)
+            if self.axis == "numbers":
+                return backend.nullable_integers(starts)
+            is_durations = self.axis == "durations"
+            return backend.from_times(starts.view("m8[us]") if is_durations else starts, like, True)
 
-        if self.instants is None:
-            return ComputedKey(calendar.term(self.values), labels)
-        return ComputedKey(calendar.zoned_term(self.values, self.instants), labels)
+        return ComputedKey(calendar.term(self.values), labels)
 
 
-def bins(column: ValueSpec, cut: int | Iterable[float] | str) -> Bins:
-    """A key that groups by ranges of a number or by calendar periods, on every engine.
+def bins(
+    column: ValueSpec, cut: int | Iterable[Any] | str, *, start: Any = None, name: Hashable = None
+) -> Bins:
+    """Makes a key that groups by ranges of a number or by periods of time, on every engine.
 
-    It keeps its column's name. Bins come in order, with null last. A range is an ordered
-    `Interval` in pandas and text such as `(2, 5]` in polars; a period is labelled by its start.
+    Bins come in order, with null last. A range is an ordered `Interval` in pandas and text such as
+    `(2, 5]` in polars. A period is labelled by its start.
 
     Args:
-        column: What to bin: a column's name or, on pandas and polars, any other value.
-        cut: A number of bins, of about equal rows or, with `weights`, equal weight. Equal values
-            stay together, so there may be fewer. Or the edges, in rising order: bins are closed
-            on the right, and open ones below and above take the remaining rows. Or a duration
-            such as `"1mo"`, on the local clock, with weeks starting on Monday; for times that
-            are numbers, `"7i"`. There can be up to 1,000 ranges, and any number of periods.
+        column: What to bin: a column's name or, on pandas and polars, any other value. It holds
+            numbers, dates, datetimes or durations.
+        cut: One of four things, for up to 1,000 ranges or any number of regular periods. A count
+            makes bins of equal rows, or with `weights` of equal weight, as far as ties allow.
+            Numbers in rising order are edges: bins are closed on the right, and open ones below and
+            above take the other rows. A duration such as `"1mo"` makes periods on the local clock,
+            with weeks from Monday; for times that are numbers, write `"7i"`. Dates or durations in
+            rising order are the starts of periods: the last period has no end, and rows before the
+            first have a null key.
+        start: With a duration, any time at which a period begins. A Sunday gives weeks from Sunday,
+            and `"2024-02-01"` with `"1q"` gives fiscal quarters from February.
+        name: The key's column in the result. Default: the name of `column`.
 
     Examples:
         >>> import pandas as pd
@@ -116,26 +137,41 @@ def bins(column: ValueSpec, cut: int | Iterable[float] | str) -> Bins:
         1  (18.0, 65.0]  2          0       0  3.0
         2   (65.0, inf]  1          0       0  5.0
     """
+    check_label("name", name)
     if isinstance(cut, str):
-        return Bins(column, Calendar(read_duration("bins", cut)))
+        return Bins(column, regular_calendar("bins", cut, start), name)
+    if start is not None:
+        raise ValueError("bins: start goes with a duration, such as '1w'. Drop it, or pass one.")
     if isinstance(cut, Real):
-        return Bins(column, check_bin_count("bins", cut))
+        return Bins(column, check_bin_count("bins", cut), name)
     if not isinstance(cut, Iterable):
         raise TypeError(f"bins takes a number of bins, their edges or a duration, not {cut!r}.")
     # The outer bins are open anyway, so infinite ends say nothing new.
-    edges = [check_number("bins: an edge", e, -math.inf) for e in cut if not _is_infinite(e)]
+    given = [edge for edge in cut if not _is_infinite(edge)]
+    edges = [read_point("bins: an edge", edge) for edge in given]
     if not edges:
         raise ValueError("bins: there is no finite edge. Pass at least one, or a number of bins.")
-    for low, high in pairwise(edges):
-        if low >= high:
-            cause = f"{low:g} comes twice" if low == high else f"{high:g} comes after {low:g}"
-            raise ValueError(f"bins: edges must rise, but {cause}. Pass sorted(set(edges)).")
+    for i, (low, high) in enumerate(pairwise(edges)):
+        if low.value >= high.value:
+            cause = "comes twice" if low == high else f"comes after {given[i]}"
+            raise ValueError(
+                f"bins: edges must rise, but {given[i + 1]} {cause}. Pass sorted(set(edges))."
+            )
     check_bin_count("bins", len(edges) + 1)
-    return Bins(column, Edges(tuple(edges)))
+    if all(edge.axis == "numbers" for edge in edges):
+        return Bins(column, Edges(tuple(edge.value for edge in edges)), name)
+    return Bins(column, ListedCalendar(tuple(edges)), name)
+
+
+def regular_calendar(argument: str, every: str, start: Any) -> RegularCalendar:
+    point = None if start is None else read_point("start", start)
+    if point is not None and point.axis == "numbers" and point.value % 1:
+        raise ValueError(f"start: periods of numbers start at a whole number, not {start!r}.")
+    return RegularCalendar(read_duration(argument, every), point)
 
 
 def _is_infinite(edge: object) -> bool:
-    return isinstance(edge, Real) and math.isinf(edge)
+    return isinstance(edge, float | np.floating) and math.isinf(edge)
 
 
 def check_bin_count(argument: str, given: object) -> int:

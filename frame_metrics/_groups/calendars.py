@@ -4,16 +4,27 @@ Bins, windows, histories and `explain_change` all ask here, so that they agree. 
 inferred from data, such as whether a series is monthly, is inferred for each series on its own.
 """
 
+import datetime as dt
 import math
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from frame_metrics._checks import check_number
+from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.terms import Term, apply, node
+from frame_metrics._formulas.terms import NAN, Term, apply, column, node, where
 from frame_metrics._typing import Array, TimeKind
+
+# What bins and windows can run along.
+Axis = TimeKind | Literal["durations"]
 
 HOUR = 3600e6
 DAY = 24 * HOUR
@@ -64,51 +75,142 @@ class Duration:
             return times - float(self.count)
         return np.asarray(times - np.timedelta64(int(self.length), "us"))
 
-    def check_suits(self, argument: str, kind: TimeKind) -> None:
+    def check_suits(self, argument: str, kind: Axis) -> None:
         if (self.unit == "i") != (kind == "numbers"):
             raise ValueError(
                 f"{argument}: '{self}' does not suit times that are {kind}. {_forms(kind)}"
             )
+        if self.months and kind == "durations":
+            raise ValueError(f"{argument}: durations have no months. Write '{self}' in days.")
+
+
+class Point(NamedTuple):
+    """A point is a time that the caller wrote: a number, or microseconds on the local clock."""
+
+    axis: Axis
+    value: float
+
+    def check_suits(self, argument: str, kind: Axis) -> None:
+        if self.axis != ("dates" if kind == "zoned times" else kind):
+            raise TypeError(
+                f"{argument}: the column holds {kind}, and was given {self.axis} to compare them "
+                "with. Pass times of the column's own kind."
+            )
+
+
+def read_point(argument: str, given: object) -> Point:
+    if isinstance(given, dt.timedelta | np.timedelta64):
+        return Point("durations", float(np.timedelta64(given, "us").astype(np.int64)))
+    if isinstance(given, Real):
+        return Point("numbers", check_number(argument, given, -math.inf))
+    if isinstance(given, dt.datetime):
+        given = given.replace(tzinfo=None)
+    if isinstance(given, str | dt.date | np.datetime64) and re.match(r"\d{4}-", str(given)):
+        with suppress(ValueError):
+            return Point("dates", float(np.array(given, "M8[us]").astype(np.int64)))
+    raise ValueError(f"{argument}: {given!r} is not a time. Write a date as in '2024-01-28'.")
+
+
+class Calendar(ABC):
+    """A calendar divides time into numbered periods, which are closed on the left."""
+
+    @abstractmethod
+    def check_suits(self, argument: str, kind: Axis) -> None: ...
+
+    @abstractmethod
+    def term(self, times: Term) -> Term:
+        """Returns the number of the period that each local time lies in."""
+
+    @abstractmethod
+    def starts(self, periods: Array) -> Array:
+        """Returns each period's start, as a number or as a datetime64 on the local clock."""
+
+    def periods_of(self, times: Array) -> Array:
+        """Computes `term` for times that are numbers or microseconds."""
+        evaluator = Evaluator([self.term(column(0))])
+        evaluator.start(lambda _: times, len(times))
+        return np.array(evaluator.next())
 
 
 @dataclass(frozen=True)
-class Calendar:
-    """A calendar divides time into periods, numbered from 1970 on the local clock, or from 0."""
+class ListedCalendar(Calendar):
+    """A listed calendar has periods that start at given times, such as those of a 4-4-5 year.
+
+    The last period has no end, and a time before the first is in none.
+    """
+
+    edges: tuple[Point, ...]
+
+    def check_suits(self, argument: str, kind: Axis) -> None:
+        for edge in self.edges:
+            edge.check_suits(argument, kind)
+
+    def term(self, times: Term) -> Term:
+        # Times are whole microseconds, and BIN is closed on the right.
+        passed = node(Op.BIN, times, value=tuple(edge.value - 0.5 for edge in self.edges))
+        return where(passed > 0, passed - 1, NAN)
+
+    def starts(self, periods: Array) -> Array:
+        starts = np.array([*(edge.value for edge in self.edges), np.nan])
+        return np.asarray(starts[np.nan_to_num(periods, nan=-1).astype(np.intp)], "M8[us]")
+
+
+@dataclass(frozen=True)
+class RegularCalendar(Calendar):
+    """A regular calendar has periods of one duration, counted from `start` or else from 1970."""
 
     every: Duration
+    start: Point | None = None
 
-    @property
-    def _origin(self) -> float:
-        return _FIRST_MONDAY if self.every.unit == "w" else 0
+    def __post_init__(self) -> None:
+        if self.every.months and self._origin[1] >= 28 * DAY:
+            raise ValueError(
+                "start: not every month has that day. Pass the periods' edges instead."
+            )
+
+    @cached_property
+    def _origin(self) -> tuple[int, float]:
+        """The start of period 0, as whole months for periods of months, and the time after them."""
+        if self.start is None:
+            return 0, _FIRST_MONDAY if self.every.unit == "w" else 0
+        if not self.every.months:
+            return 0, self.start.value
+        month = np.datetime64(int(self.start.value), "us").astype("M8[M]")
+        return int(month.astype(int)), self.start.value - int(month.astype("M8[us]").astype(int))
 
     @property
     def splits_repeated_hour(self) -> bool:
         """Periods of up to an hour come twice when the clocks go back."""
         return self.every.unit != "i" and self.every.length <= HOUR
 
+    def check_suits(self, argument: str, kind: Axis) -> None:
+        self.every.check_suits(argument, kind)
+        if self.start is not None:
+            self.start.check_suits(argument, kind)
+
     def term(self, times: Term) -> Term:
-        """Returns the number of the period that each local time lies in."""
+        month, offset = self._origin
         if not self.every.months:
-            return apply(Op.FLOOR, (times - self._origin) / self.every.length)
-        months = node(Op.MONTH, apply(Op.FLOOR, times / DAY))
+            return apply(Op.FLOOR, (times - offset) / self.every.length)
+        months = node(Op.MONTH, apply(Op.FLOOR, (times - offset) / DAY)) - month
         return months if self.every.months == 1 else apply(Op.FLOOR, months / self.every.months)
 
     def starts(self, periods: Array) -> Array:
-        """Returns each period's start, as a number or as a datetime64 on the local clock."""
-        if self.every.unit == "i":
-            return np.asarray(periods * self.every.length)
+        month, offset = self._origin
         if self.every.months:
-            return (periods * self.every.months).astype("M8[M]").astype("M8[us]")
-        return (periods * self.every.length + self._origin).astype("M8[us]")
+            months = (periods * self.every.months + month).astype("M8[M]")
+            return np.asarray(months + np.timedelta64(int(offset), "us"))
+        starts = periods * self.every.length + offset
+        return np.asarray(starts, float if self.every.unit == "i" else "M8[us]")
 
     def zoned_term(self, local: Term, utc: Term) -> Term:
         """Numbers each period by the instant that it starts at, which no two periods share."""
-        start = self.term(local) * self.every.length + self._origin - (local - utc)
-        return apply(Op.FLOOR, (start - self._origin % self._tick) / self._tick)
+        shift = self.term(local) * self.every.length - (local - utc)
+        return apply(Op.FLOOR, shift / self._tick)
 
     def zoned_starts(self, periods: Array) -> Array:
         """Returns the start, in UTC, of each period that `zoned_term` numbered."""
-        return np.asarray(periods * self._tick + self._origin % self._tick).astype("M8[us]")
+        return np.asarray(periods * self._tick + self._origin[1]).astype("M8[us]")
 
     @property
     def _tick(self) -> int:
@@ -124,7 +226,7 @@ def read_duration(argument: str, text: str) -> Duration:
     return Duration(int(parsed[1]), parsed[2])
 
 
-def _forms(kind: TimeKind) -> str:
+def _forms(kind: Axis) -> str:
     if kind == "numbers":
         return "For numbers, write a count and i, such as '12i'."
     return f"For dates, write a count and one of {', '.join(_CLOCK_UNITS)}, such as '7d'."
@@ -198,6 +300,20 @@ def next_step(times: Array, steps: Array, closed: Sequence[Array], direction: in
 def weekday_of(times: Array) -> Array:
     """Returns the day of the week of times in microseconds. Monday is 0."""
     return np.asarray((times - _FIRST_MONDAY) // DAY % 7)
+
+
+def step_of(times: Array) -> float:
+    """Returns the time that a row of a table stands for, from its distinct local times in order.
+
+    A table of sales skips times, so the step is a day unless the times show weeks or months.
+    """
+    gaps = np.diff(times).astype("m8[us]").astype(np.int64)
+    if not len(gaps):
+        return DAY
+    if are_monthly(times, np.zeros(len(times), np.intp), 1)[0]:
+        return float(np.gcd.reduce(whole_months(gaps)) * MEAN_MONTH)
+    step = float(np.gcd.reduce(gaps))
+    return WEEK if step % WEEK == 0 else min(step, DAY)
 
 
 def sort_in_time(texts: Sequence[str]) -> bool:

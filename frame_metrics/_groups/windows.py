@@ -7,11 +7,13 @@ the head of the next, and running merges in both directions give those in linear
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from frame_metrics._checks import check_label
 from frame_metrics._formulas.statistics import Count, Moment, Parts
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import Bins
@@ -36,19 +38,21 @@ class Rolling:
 
     column: ValueSpec
     window: Duration
+    name: Hashable = None
 
 
-def rolling(column: ValueSpec, window: str) -> Rolling:
-    """A key for `by` that scores trailing windows, on every engine.
+def rolling(column: ValueSpec, window: str, *, name: Hashable = None) -> Rolling:
+    """Makes a key for `by` that scores trailing windows, on every engine.
 
     For each time t that a group has, the result has the score of the group's rows in
-    (t - window, t], equal to a separate call on those rows. Monthly times count by month, whatever
-    their days. The key keeps its column's name. Rows with no time are a group of their own.
+    (t - window, t], equal to a separate call on those rows. A group whose own times are monthly
+    counts by month, whatever their days. Rows with no time are a group of their own.
     Medians and quantiles do not merge, and are refused.
 
     Args:
-        column: Dates, datetimes or numbers.
+        column: Dates, datetimes, durations or numbers.
         window: A duration such as `"28d"` or `"3mo"`; for times that are numbers, `"4i"`.
+        name: The key's column in the result. Default: the name of `column`.
 
     Examples:
         >>> import pandas as pd
@@ -69,7 +73,7 @@ def rolling(column: ValueSpec, window: str) -> Rolling:
             "rolling: a window runs along times, not along bins. Pass the times, or assign each "
             "row its period's start and pass that column."
         )
-    return Rolling(column, read_duration("rolling", window))
+    return Rolling(column, read_duration("rolling", window), check_label("name", name))
 
 
 def roll_windows(stats: GroupStats, level: Keys, within: Keys) -> GroupStats:
@@ -159,7 +163,7 @@ def _first_in_window(backend: Backend, column: Column, window: Duration, by_mont
             f"rolling: times such as {known[0]:.0f} look like a year followed by its period, so a "
             "window would start afresh with each year. Convert them to dates."
         )
-    if window.is_local:
+    if window.is_local and times.dtype.kind == "M":
         local = backend.times(column, local=True)
         earlier = window.before(local)
         if by_month:

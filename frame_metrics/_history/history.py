@@ -75,7 +75,7 @@ class History:
             raise ValueError(
                 "History: season, cutoff and holes need time, the column that orders rows."
             )
-        self._training = HistorySpec(
+        self._spec = HistorySpec(
             train, labels, time, lag, check_label("cutoff", cutoff), holes, in_sample,
             skip_leading_zeros,
         )  # fmt: skip

@@ -34,7 +34,7 @@ class TimeColumn(NamedTuple):
 class HistoryJoin:
     """A history join says which columns of a scored frame match its rows to their history."""
 
-    training: HistorySpec
+    spec: HistorySpec
     actual: ValueSpec
     price: ValueSpec
     # The history terms that the metrics use, such as `naive_mae`.
@@ -47,11 +47,11 @@ class HistoryJoin:
     period: FieldKey | None
 
     def history(self) -> SortedHistory:
-        return self.training.read(self.actual, self.price)
+        return self.spec.read(self.actual, self.price)
 
 
 def join_history(
-    training: HistorySpec,
+    spec: HistorySpec,
     frame: Frame,
     actual: ValueSpec,
     price: ValueSpec,
@@ -62,31 +62,29 @@ def join_history(
 
     `in_every_sum` has the keys that every sum is grouped by, and is None without `sum_to`.
     """
-    train = training.open()
-    training.values(train, actual, price)
-    series = frame.keys("History series, in the scored frame", training.series)
-    kind = (
-        "numbers" if training.time is None else train.time_kind("", train.field("", training.time))
-    )
+    train = spec.open()
+    spec.values(train, actual, price)
+    series = frame.keys("History series, in the scored frame", spec.series)
+    kind = "numbers" if spec.time is None else train.time_kind("", train.field("", spec.time))
     cutoff = time = period = None
     if in_every_sum is not None:
-        if training.time is None:
+        if spec.time is None:
             raise ValueError("sum_to: the history is summed by its times, so History needs time.")
-        period = _in_sums("time", training.time, in_every_sum)
+        period = _in_sums("time", spec.time, in_every_sum)
         if is_array(period.spec):
             raise TypeError(
                 f"sum_to: the key {period.name!r} is a {type(period.spec).__name__}, which cannot "
                 "be applied to the history. Make it a column of both frames."
             )
         train.keys("History, summed as sum_to asks", [period.spec])
-    if training.cutoff is not None:
-        [key] = frame.keys("cutoff", [training.cutoff])
+    if spec.cutoff is not None:
+        [key] = frame.keys("cutoff", [spec.cutoff])
         if in_every_sum is not None and key not in in_every_sum:
-            _in_sums("cutoff", training.cutoff, ())
+            _in_sums("cutoff", spec.cutoff, ())
         cutoff = _time_column(frame, "cutoff", key, kind)
-    if training.time is not None and frame.has(training.time) and not training.in_sample:
-        time = _time_column(frame, "time", frame.keys("time", [training.time])[0], kind)
-    return HistoryJoin(training, actual, price, terms, series, cutoff, time, period)
+    if spec.time is not None and frame.has(spec.time) and not spec.in_sample:
+        time = _time_column(frame, "time", frame.keys("time", [spec.time])[0], kind)
+    return HistoryJoin(spec, actual, price, terms, series, cutoff, time, period)
 
 
 def _in_sums(argument: str, label: Hashable, keys: Keys) -> FieldKey:
@@ -130,7 +128,7 @@ def scales_of_rows(join: HistoryJoin, rows: Rows, scored: Term) -> dict[Term, Te
     values = _scales(
         join,
         history.scales(cutoffs),
-        None if join.training.holes != "zero" else history.timeline.last_times,
+        None if join.spec.holes != "zero" else history.timeline.last_times,
         series,
         cutoffs,
         times,
@@ -165,12 +163,12 @@ def scales_of_sums(
 
     cutoffs = None if join.cutoff is None else times_of(join.cutoff.key)
     timeline, last_times = history.scales(cutoffs).timeline, None
-    periods = Periods(timeline, join.training.time, join.period.spec)
-    if join.training.holes == "zero":
+    periods = Periods(timeline, join.spec.time, join.period.spec)
+    if join.spec.holes == "zero":
         last_times = np.array([history.timeline.last_times[own].max() for own in sets.members()])
     values = _scales(
         join,
-        join.training.scales(sum_series(timeline, sets.members(), periods)),
+        join.spec.scales(sum_series(timeline, sets.members(), periods)),
         last_times,
         np.concatenate(numbers),
         cutoffs,

@@ -29,7 +29,7 @@ from frame_metrics._typing import Array, Holes, ValueSpec
 class SortedHistory:
     """A sorted history is the training frame once it has been read and put in order."""
 
-    training: "HistorySpec"
+    spec: "HistorySpec"
     timeline: Timeline
     series: GroupStats
     series_index: GroupIndex
@@ -38,14 +38,14 @@ class SortedHistory:
 
     def scales(self, cutoffs: Array | None) -> Scales:
         """Returns the series' scales, with any absent zeros filled in up to these cutoffs."""
-        training, timeline, until = self.training, self.timeline, -np.inf
-        if training.holes == "zero":
+        spec, timeline, until = self.spec, self.timeline, -np.inf
+        if spec.holes == "zero":
             until = timeline.last_times.max()
             until = until if cutoffs is None else cutoffs[cutoffs < np.inf].max(initial=until)
         if (filled := self._filled) is None or filled[0] < until:
-            if training.holes == "zero":
-                timeline = with_zeros(timeline, training.season, until)
-            self._filled = filled = until, training.scales(timeline)
+            if spec.holes == "zero":
+                timeline = with_zeros(timeline, spec.season, until)
+            self._filled = filled = until, spec.scales(timeline)
         return filled[1]
 
 

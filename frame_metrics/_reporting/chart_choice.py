@@ -8,7 +8,7 @@ import numpy as np
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.models import Model
 from frame_metrics._groups.bins import Bins, Cut, Edges
-from frame_metrics._groups.calendars import Calendar, period_for
+from frame_metrics._groups.calendars import RegularCalendar, period_for
 from frame_metrics._groups.columns import microseconds
 from frame_metrics._groups.keys import FieldKey, FieldKeys, union, windows_in
 from frame_metrics._reporting import charts, words
@@ -65,13 +65,13 @@ def line(
     edges = np.linspace(first, last, MOST_POINTS + 1)
     cut: Cut = Edges(tuple(edges[1:-1].tolist()))
     if is_dated:
-        cut = Calendar(period_for(last - first, MOST_POINTS))
+        cut = RegularCalendar(period_for(last - first, MOST_POINTS))
     stretch = plan.frame.bin_key("by", along.field, Bins(along.name, cut))
     # Each sum and unit is still that of one time.
     grain = Grain(*(None if own is None else union(own, (along,)) for own in plan.grain))
     keys = tuple(stretch if own is along else own for own in keys)
     pooled = chart_data(plan, data.metric, keys, models, grain)
-    if isinstance(cut, Calendar):
+    if isinstance(cut, RegularCalendar):
         note = f"Each point pools the rows of one {words.period(cut.every)}."
         return charts.line(pooled, stretch, top, note)
     ranges = backend.intervals([-np.inf, *edges[1:-1].tolist(), np.inf], np.arange(MOST_POINTS))

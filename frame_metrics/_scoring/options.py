@@ -69,7 +69,7 @@ class Options:
                 "history=fm.History(train, series=..., time=..., season=...)."
             )
         needs_season = any(term is not history_mean for term in metric._history_terms)
-        if needs_season and self.history._training.season is None:
+        if needs_season and self.history._spec.season is None:
             raise ValueError(
                 f"{metric.name} is scaled by a naive forecast, so History needs time and season. "
                 "season=1 compares each value with the one before."

@@ -1,12 +1,12 @@
 """This module chooses the periods that `explain_change` compares, and names them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from frame_metrics._backends.literals import as_text, find_span
+from frame_metrics._backends.literals import as_text, find_range, find_span
 from frame_metrics._groups.calendars import sort_in_time
 from frame_metrics._groups.columns import Backend
 from frame_metrics._typing import Array, Column
@@ -68,8 +68,21 @@ class PeriodChoice:
             )
         return np.asarray(known[typed.values.argsort()])
 
+    def _find_range(self, argument: str, ends: Sequence[Any]) -> Array:
+        if len(ends) != 2:
+            raise ValueError(f"{argument} takes one period or a (first, last) pair, not {ends!r}.")
+        is_ranked = self.backend.is_ordered_category(self.labels)
+        if not is_ranked and self.backend.typed(self.labels).kind not in ("text", "objects"):
+            return np.flatnonzero(find_range(argument, self.backend, self.labels, *ends))
+        order = self._in_order()
+        first, last = (np.flatnonzero(np.isin(order, self._find(argument, end))) for end in ends)
+        return order[first[0] : last[-1] + 1]
+
     def _find(self, argument: str, value: Any) -> Array:
-        found = np.flatnonzero(find_span(argument, self.name, self.backend, self.labels, value))
+        if isinstance(value, tuple | list):
+            found = self._find_range(argument, value)
+        else:
+            found = np.flatnonzero(find_span(argument, self.name, self.backend, self.labels, value))
         if not len(found):
             last = np.flatnonzero(self.scored_rows > 0)[-5:].tolist()
             shown = ", ".join(as_text(self.backend, self.labels[i : i + 1]) for i in last)

@@ -151,14 +151,15 @@ def make_plan(
     history = None
     terms = tuple(dict.fromkeys(term for metric in metrics for term in metric._history_terms))
     if options.history is not None and terms:
-        spec = options.history._training
+        spec = options.history._spec
         history = join_history(spec, frame, options.actual, options.price, terms, in_every_sum)
+    counts_coverage = any(metric._uses(Op.ROW_COUNT) for metric in metrics)
     plan = Plan(
         frame=frame,
         forecasts=forecasts,
         metrics=metrics,
         rules=options.rules,
-        models=build_models(actual, predicted, weight, price, rules, resolutions),
+        models=build_models(actual, predicted, weight, price, rules, resolutions, counts_coverage),
         data_checks=tuple(
             data_checks(rules, metrics, [actual_name, *map(name_of, own)], factor_names)
             for own in predicted
@@ -217,7 +218,7 @@ def _independence(
         return Independence(given)
     if options.average_over is not None:
         return Independence()
-    if options.history is not None and (labels := options.history._training.series):
+    if options.history is not None and (labels := options.history._spec.series):
         series = frame.keys("History series, in the scored frame", labels)
         # A sum of several series is in none of them.
         if in_every_sum is None or set(series) <= set(in_every_sum):

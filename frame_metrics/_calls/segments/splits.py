@@ -14,7 +14,7 @@ from frame_metrics._checks import check_label
 from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import BinKey, Bins, Cut, Edges
-from frame_metrics._groups.calendars import Calendar, period_for
+from frame_metrics._groups.calendars import Calendar, RegularCalendar, period_for
 from frame_metrics._groups.grouping import number_groups
 from frame_metrics._groups.keys import FieldKey, as_list
 from frame_metrics._typing import Array, KeySpec
@@ -48,6 +48,11 @@ def read_among(frame: LocalFrame, among: KeySpec) -> list[Searched]:
         check_label("among", spec.column if isinstance(spec, Bins) else spec)
     searched = []
     for key in frame.keys("among", specs):
+        if isinstance(key, BinKey) and key.axis == "durations":
+            raise TypeError(
+                f"among: a rule cannot hold bins of durations. Convert {key.field.name!r} to a "
+                "number of days or seconds."
+            )
         try:
             holds_dates = frame.time_kind("among", key.field) != "numbers"
         except TypeError:
@@ -59,7 +64,7 @@ def read_among(frame: LocalFrame, among: KeySpec) -> list[Searched]:
 
 def split(rows: MemoryRows, searched: Searched, bins: int | None, weight: Term) -> Split:
     key, values = searched.key, searched.values
-    name = str(key.name)
+    name = str(key.field.name)
     cut = None if values is None else _cut(rows, searched, values, bins, weight)
     if cut is None or values is None:
         column = rows.store.key_column(key)
@@ -95,7 +100,7 @@ def _cut(
         return None
     if not searched.holds_dates:
         return equal_bins(rows, values, bins, weight)
-    return Calendar(period_for(np.ptp(numbers), MOST_PERIODS))
+    return RegularCalendar(period_for(np.ptp(numbers), MOST_PERIODS))
 
 
 def _has_few_values(numbers: Array) -> bool:
@@ -113,5 +118,6 @@ def _bounds(cut: Cut, number: int) -> dict[str, Any]:
         return {"above": edges[number], "up_to": edges[number + 1]}
     starts = cut.starts(np.array([number, number + 1.0]))
     if starts.dtype.kind == "M":
-        starts = np.datetime_as_string(starts, "D" if cut.every.is_local else "auto")
+        # The last of listed periods has no end.
+        starts = np.datetime_as_string(np.fmin(starts, np.datetime64("9999-12-31")), "auto")
     return dict(zip(("from", "before"), starts.tolist(), strict=True))

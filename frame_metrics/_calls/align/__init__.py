@@ -1,0 +1,1 @@
+"""This package lines forecasts up with their actuals."""
