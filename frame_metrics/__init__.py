@@ -1,5 +1,7 @@
-"""Regression and forecast error metrics per group. Importing registers `.metrics` on pandas
-DataFrames and on polars DataFrames, LazyFrames and expressions.
+"""This package computes regression and forecast error metrics for each group of a frame.
+
+Importing it registers `.metrics` on pandas DataFrames and on polars DataFrames, LazyFrames and
+expressions.
 """
 
 from frame_metrics import _accessor, ops  # noqa: F401

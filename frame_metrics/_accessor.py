@@ -1,4 +1,4 @@
-"""`.metrics`, which only forwards to the functions."""
+"""This module registers the `.metrics` accessor, which only forwards to the public functions."""
 
 import warnings
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _NOT_A_COLUMN = (
 
 
 class _Forward:
-    """Binds a function to the frame, so that `help` shows its own signature and text."""
+    """This descriptor binds a function to the frame, and keeps its own text for `help`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -38,7 +38,10 @@ class _Forward:
 
 
 class _Bound(partial[Any]):
-    """A method would be pickled as an attribute of the frame, which has none of that name."""
+    """This is a function bound to a frame, in a form that can be pickled.
+
+    A bound method would be pickled as an attribute of the frame, which has none of that name.
+    """
 
     def __init__(self, function: Callable[..., Any], frame: Any) -> None:
         self.__doc__, self.__name__ = function.__doc__, function.__name__
@@ -48,7 +51,7 @@ class _Bound(partial[Any]):
 
 
 class FrameMetrics:
-    """Error metrics of this frame. `df.metrics.regr_eval(...)` is `fm.regr_eval(df, ...)`."""
+    """This accessor scores its frame: `df.metrics.regr_eval(...)` is `fm.regr_eval(df, ...)`."""
 
     __slots__ = ("_frame",)
 
@@ -66,7 +69,7 @@ class FrameMetrics:
     plot = _Forward(plot)
     report = _Forward(report)
 
-    # On pandas the accessor hides a column named "metrics", so using it as one must be loud.
+    # On pandas the accessor hides a column named "metrics", so using it as one must raise.
     def _not_a_column(self, *_: object, **__: object) -> NoReturn:
         raise TypeError(_NOT_A_COLUMN)
 
@@ -78,8 +81,10 @@ class FrameMetrics:
 
 
 class _Namespace:
-    """The backends' own registration caches the accessor on the frame, in a reference cycle that
-    keeps a large frame alive after `del`. This makes a new one each time.
+    """This descriptor makes a new accessor each time that `.metrics` is read.
+
+    The libraries' own registration caches the accessor on the frame, in a reference cycle that
+    keeps a large frame alive after `del`.
     """
 
     def __init__(self, accessor: type) -> None:
@@ -93,6 +98,7 @@ class _Namespace:
 
 
 def register(backend: Any, accessor: type = FrameMetrics) -> None:
+    """Adds `.metrics` to a library's class, with a warning if that replaces another package's."""
     present = getattr(backend, "metrics", accessor)
     if not getattr(present, "__module__", "").startswith("frame_metrics."):
         warnings.warn(
@@ -101,6 +107,6 @@ def register(backend: Any, accessor: type = FrameMetrics) -> None:
     backend.metrics = _Namespace(accessor)
 
 
-for _host in (pd.DataFrame, pl.DataFrame, pl.LazyFrame):
-    register(_host)
+for _frame_class in (pd.DataFrame, pl.DataFrame, pl.LazyFrame):
+    register(_frame_class)
 register(pl.Expr, ExprMetrics)

@@ -1,4 +1,4 @@
-"""Import this to register `.metrics` on Dask frames."""
+"""Importing this module registers `.metrics` on Dask frames."""
 
 from frame_metrics import _accessor, _checks
 

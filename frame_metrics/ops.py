@@ -1,4 +1,4 @@
-"""The vocabulary of a metric's formula, for the built-in metrics and for yours.
+"""This module has the functions for writing a metric's formula, built in or your own.
 
 A formula does arithmetic on each row's actual and prediction, reduces the result over the
 group, and may do more arithmetic on what the reductions give. Reductions apply `weights`.

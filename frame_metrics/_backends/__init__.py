@@ -1,1 +1,1 @@
-"""Each library's frames: resolve names, hand over columns, and build the result."""
+"""This package resolves names, hands over columns and builds results for each frame library."""

@@ -28,7 +28,7 @@ def add_bin_keys(frame: Frame, rows: R, weight: Term = ONE) -> R:
 
 @np.errstate(all="ignore")
 def equal_bins(rows: Rows, values: Term, count: int, weight: Term) -> Edges:
-    """Returns edges for bins of as equal a weight as ties allow, the same on every engine."""
+    """Returns edges for bins that weigh as nearly the same as ties allow, alike on every engine."""
     has_weight = TRUE if weight is ONE else (weight > 0) & (weight < math.inf)
     scope, shares = (abs(values) < math.inf) & has_weight, np.arange(1, count) / count
     quantiles = [stat.quantile(values, share, weight, scope) for share in shares]
@@ -46,7 +46,10 @@ def equal_bins(rows: Rows, values: Term, count: int, weight: Term) -> Edges:
 
 
 def overall_quantiles(rows: Rows, quantiles: Sequence[Quantile]) -> list[float]:
-    """Returns quantiles of all the rows. A query would sort for each, so it narrows in instead."""
+    """Returns quantiles of all the rows.
+
+    A query engine would sort the rows for each quantile, so it narrows in on them instead.
+    """
     if not isinstance(rows, MemoryRows):
         found = quantiles_of_all_rows(rows, quantiles)
     else:

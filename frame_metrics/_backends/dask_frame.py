@@ -1,4 +1,4 @@
-"""Dask frames: each partition is reduced in memory, and the workers merge the stats."""
+"""This module scores a Dask frame: workers reduce each partition, and combine the statistics."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ from frame_metrics._typing import Array, Column, TimeKind, ValueSpec
 
 
 class DaskFrame(Frame):
-    """Its fields are those of the empty frame that Dask keeps as a schema."""
+    """A Dask frame takes its fields from the empty pandas frame that Dask keeps as a schema."""
 
     def __init__(self, frame: Any) -> None:
         self._frame, self._schema = frame, PandasFrame(frame._meta)
@@ -59,6 +59,7 @@ class DaskFrame(Frame):
         return self._schema.time_kind(argument, field)
 
     def holds_dates(self, field: Field) -> bool:
+        """Tells whether a field holds dates. An object column is judged by its first partition."""
         if not types.is_object_dtype(field.source.dtype):
             return super().holds_dates(field)
         needed = [label for label in self._frame.columns if label == field.name]
@@ -74,6 +75,8 @@ class DaskFrame(Frame):
 
 @dataclass
 class _DaskEngine:
+    """This engine reduces each partition in memory, and combines the results in a tree."""
+
     frame: Any
     name = "Dask"
     takes_moments = True
@@ -100,13 +103,13 @@ class _DaskEngine:
         )
 
 
-# GroupStats as they travel: their keys' columns, their number and their statistics.
+# `GroupStats` as workers send them: the keys' columns, the number of groups, and the statistics.
 _Packed = tuple[list[Column], int, dict[Term, Array]]
 
 
 @dataclass(frozen=True)
 class _Table:
-    """A `Lookup` that a partition can find its own groups in."""
+    """A table is a `Lookup` with an index, in which a partition can find its own groups."""
 
     keys: Keys
     index: GroupIndex
@@ -115,12 +118,12 @@ class _Table:
 
 @dataclass(frozen=True)
 class _Job:
-    """What a worker needs to reduce a partition."""
+    """A job holds what a worker needs to reduce a partition."""
 
     keys: Keys
     statistics: Sequence[Statistic]
     key_terms: Mapping[Key, Term]
-    # Only those that are read, by their position among all.
+    # Only the inputs that the query reads, by their position among all of its inputs.
     inputs: Mapping[int, Values | _Table]
     labels: frozenset[Hashable]
 
@@ -145,6 +148,7 @@ class _Job:
     @np.errstate(all="ignore")
     @on_one_thread()
     def reduce(self, partition: Any) -> _Packed:
+        """Returns the statistics of one partition, after checking the types of its columns."""
         frame = PandasFrame(partition)
 
         def read(field: Field) -> Column:
@@ -172,6 +176,7 @@ class _Job:
 
 
 def _own_lookup(rows: Rows, table: _Table) -> Input:
+    """Returns the table's values for the groups of this partition, with NaN for any it lacks."""
     stats = rows.reduce(table.keys, [])
     found = table.index.find(typed_keys(stats), stats.size)
     return Lookup(stats, np.where(found < 0, np.nan, table.values[found]))

@@ -1,4 +1,4 @@
-"""DuckDB relations."""
+"""This module reads a DuckDB relation, and runs the SQL engine's steps on it."""
 
 import json
 from collections.abc import Sequence
@@ -31,9 +31,11 @@ def _kind(name: str) -> SqlKind:
 
 
 class DuckDBFrame(SqlFrame):
+    """A DuckDB frame builds each query from the methods of the caller's relation."""
+
     name = "DuckDB"
     sorts_all_rows = True
-    # A cast to TIMESTAMP would round nanoseconds up, and follow the session's Calendar.
+    # A cast to TIMESTAMP would round nanoseconds up, and follow DuckDB's `Calendar` setting.
     zoneless_microseconds = utc_microseconds = duration_microseconds = "epoch_us({0})"
     local_microseconds = "epoch_us({0}) + 1000000 * date_part('timezone', {0})"
     lowest_spelling = "decode(min(encode({0})))"
@@ -49,7 +51,7 @@ class DuckDBFrame(SqlFrame):
         super().__init__(renamed, fields, [_kind(dtype.id) for dtype in types])
 
     def _key(self, position: int) -> str:
-        # Arrow has no wider integer, and DuckDB's own export to it loses digits without a word.
+        # Arrow has no 128-bit integer, and DuckDB's own export silently loses digits.
         if self._types[position].id.endswith("hugeint"):
             return f"CAST(CAST(f{position} AS VARCHAR) AS DECIMAL(38, 0))"
         return super()._key(position)
@@ -58,7 +60,7 @@ class DuckDBFrame(SqlFrame):
         return str(self._types[position])
 
     def is_collated(self, position: int) -> bool:
-        """A type does not show its collation, so DuckDB is asked, on no rows."""
+        """Asks DuckDB to compare spellings, on no rows, as a type does not show its collation."""
         if self._types[position].id != "varchar":
             return False
         tests = (f"coalesce(min(f{position}), '{a}') = '{b}'" for a, b in _SPELLINGS)
@@ -68,8 +70,10 @@ class DuckDBFrame(SqlFrame):
         return rows.project(", ".join(columns))
 
     def add(self, rows: Any, columns: Sequence[str]) -> Any:
-        """DuckDB would write a shared column out wherever it is used, which with many models takes
-        minutes to plan. It leaves a step with random() whole, and drops that unused column later.
+        """Appends columns, in a step that DuckDB cannot inline.
+
+        Inlining writes a shared column out wherever it is used, which with many models takes
+        minutes to plan. DuckDB leaves a step with random() whole, and drops that column later.
         """
         return super().add(rows, [*columns, f"random() AS unused{len(rows.columns)}"])
 
@@ -77,10 +81,10 @@ class DuckDBFrame(SqlFrame):
         return rows.aggregate(", ".join([*keys, *columns]), ", ".join(keys))
 
     def join_table(self, rows: Any, table: pa.Table, types: Sequence[int | None], on: str) -> Any:
-        """The table goes in as constants.
+        """Left-joins a table, which goes into the query as constants.
 
         A relation does not give its connection to register a table with, and a connection may
-        forbid finding one among Python's variables.
+        forbid finding a table among Python's variables.
         """
         names = table.column_names
         one_row = self._relation.limit(0).aggregate("count(*)")
@@ -105,7 +109,7 @@ class DuckDBFrame(SqlFrame):
 
 
 def _texts(column: Any) -> list[str | None]:
-    """Each value as text that DuckDB casts back to exactly that value."""
+    """Returns each value as text that DuckDB casts back to exactly that value."""
     if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
         blobs = column.to_pylist()
         return [None if b is None else "".join(f"\\x{byte:02X}" for byte in b) for b in blobs]

@@ -1,4 +1,4 @@
-"""A caller's frame, for the length of one call. It checks the names that it is given."""
+"""This module defines the wrapper that stands for the caller's frame during one call."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -26,12 +26,16 @@ from frame_metrics._groups.windows import Rolling
 from frame_metrics._messages import ambiguous, no_column
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
-# Each column of a result: a key, or else int, float or str.
+# The type of each column of a result: the key that it shows, or else int, float or str.
 Dtypes: TypeAlias = Mapping[Hashable, FieldKey | type]
 
 
 class Frame(ABC):
-    """Names become fields, keys and "column" terms here, before any row is scored."""
+    """A frame checks the caller's names, and turns them into fields, keys and column terms.
+
+    It does so before any row is scored. In each method, `argument` is the name of the caller's
+    argument, for error messages.
+    """
 
     def __init__(self, backend: Backend, labels: Sequence[Hashable]) -> None:
         self.backend, self.labels = backend, labels
@@ -40,38 +44,41 @@ class Frame(ABC):
 
     @abstractmethod
     def field(self, argument: str, spec: ValueSpec) -> Field:
-        """One object for each column, however it is given. An error names `argument`."""
+        """Returns the field that `spec` gives. The same column always gives the same object."""
 
     @abstractmethod
     def as_numbers(self, argument: str, field: Field) -> Field:
-        """The field, once it is known to hold numbers."""
+        """Returns the field, ready to be read as numbers, or raises if it holds something else."""
 
     @abstractmethod
-    def time_kind(self, argument: str, field: Field) -> TimeKind: ...
+    def time_kind(self, argument: str, field: Field) -> TimeKind:
+        """Returns the kind of times that the field holds, or raises if it holds no times."""
 
     @abstractmethod
     def like(self, field: Field) -> Column:
-        """A column with the type that the field has in a result."""
+        """Returns a column, perhaps empty, with the type that the field has in a result."""
 
     @abstractmethod
     def rows(self, needs_sorting: bool = False) -> Rows:
-        """The rows for one run, with every input that has been asked for so far."""
+        """Opens the rows for one run, with every input that has been asked for so far."""
 
     def key_fields(self, argument: str, spec: KeySpec) -> list[Field]:
+        """Returns the fields of one key. A polars selector can give several."""
         return [self.field(argument, spec)]
 
     def several(self, spec: Any) -> list[Any] | None:
-        """The labels, if this is the library's own way to name several columns."""
+        """Returns the columns in `spec` if it is the library's way to name several, or None."""
         return None
 
     def deliver(self, schema: Dtypes, compute: Callable[[], dict[Hashable, Column]]) -> Any:
-        """The result, computed now or, for a lazy frame, when it is collected."""
+        """Returns the result as a frame. For a lazy frame, `compute` runs on collection."""
         return self.backend.frame(compute())
 
     def has(self, label: Hashable) -> bool:
         return label in self.labels
 
     def position(self, argument: str, label: Hashable) -> int:
+        """Returns the position of the one column with this label, or raises."""
         if check_label(argument, label) not in self.labels:
             raise no_column(argument, label, self.labels)
         if self.labels.count(label) > 1:
@@ -79,21 +86,25 @@ class Frame(ABC):
         return self.labels.index(label)
 
     def number(self, argument: str, spec: ValueSpec) -> Term:
+        """Returns the term that reads one column as numbers."""
         if isinstance(spec, list) or self.several(spec) is not None:
             raise TypeError(f"{argument} takes one column, not several. Make a call for each.")
         return self.term(Values(self.as_numbers(argument, self.field(argument, spec))))
 
     def time(self, argument: str, field: Field, clock: Clock = "utc") -> Term:
+        """Returns the term that reads a field's times, as microseconds unless they are numbers."""
         if self.axis(argument, field) == "numbers":
             return self.term(Values(self.as_numbers(argument, field)))
         return self.term(Values(field, clock))
 
     def term(self, values: Values) -> Term:
+        """Returns the column term for an input, and adds the input to `inputs` if it is new."""
         if values not in self.inputs:
             self.inputs.append(values)
         return column(self.inputs.index(values))
 
     def field_of(self, term: Term) -> Field:
+        """Returns the field that a column term reads."""
         field: Field = self.inputs[term.value].field
         return field
 
@@ -127,7 +138,7 @@ class Frame(ABC):
             if isinstance(cut, RegularCalendar):
                 if axis == "zoned times" and cut.splits_repeated_hour:
                     instants = self.time(argument, field)
-                if axis == "durations" and cut.start is None:  # They have no Mondays to start on.
+                if axis == "durations" and cut.start is None:  # Weeks of these have no Monday.
                     cut = replace(cut, start=Point(axis, 0))
             key = BinKey(
                 name, field, spec, cut, self.time(argument, field, "local"), instants, axis
@@ -144,6 +155,7 @@ class Frame(ABC):
         return self._keys.setdefault((field, cut, name), key)
 
     def axis(self, argument: str, field: Field) -> Axis:
+        """Returns the kind of times or durations in a field that bins or windows run along."""
         return "durations" if self.holds_durations(field) else self.time_kind(argument, field)
 
     def holds_durations(self, field: Field) -> bool:
@@ -168,26 +180,27 @@ class Frame(ABC):
 
 
 class LocalFrame(Frame):
-    """A pandas or polars frame, whose single rows can be worked on."""
+    """A local frame is a pandas or polars frame, whose single rows can be worked on."""
 
     @abstractmethod
     def load(self) -> MemoryRows:
-        """The rows in memory. Of a lazy frame, the fields asked for so far are collected."""
+        """Returns the rows in memory. A lazy frame collects the fields asked for so far."""
 
     @abstractmethod
     def with_columns(self, columns: Mapping[str, Term], check: Callable[[], object] | None) -> Any:
-        """The frame with these columns appended, once `check` has passed."""
+        """Returns the frame with these columns appended, once `check` has passed."""
 
     @abstractmethod
     def filter(self, keep: Callable[[MemoryRows], Array]) -> Any:
-        """The frame's rows for which `keep` is true."""
+        """Returns the frame's rows for which `keep` is true."""
 
     def all_labels(self) -> Sequence[Hashable]:
+        """Returns the labels of the columns and, in pandas, of the named index levels."""
         return self.labels
 
 
 def as_vector(argument: str, values: Any) -> Array:
-    """An array of shape (n,) or (n, 1), with NaN for what a masked array hides."""
+    """Returns an array of shape (n,) or (n, 1) as a vector, with NaN for any masked value."""
     vector = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
     if vector.ndim == 2 and vector.shape[1] == 1:
         return np.asarray(vector[:, 0])

@@ -1,4 +1,4 @@
-"""Single key values as callers write them and as JSON holds them, and the groups that they name."""
+"""This module writes single key values as JSON or text, and finds the groups that they name."""
 
 import datetime as dt
 import math
@@ -22,7 +22,7 @@ _DURATION = re.compile(r"(?:(-?\d+) days?, )?(\d+):(\d\d):(\d\d)(?:\.(\d{1,9}))?
 
 
 def as_json(backend: Backend, label: Column) -> Any:
-    """The one value of this column, written the same by both backends."""
+    """Returns the one value of this column as JSON can hold it, the same from both backends."""
     [value], values = backend.to_list(label), backend.typed(label).values
     if values.dtype not in ("M8[ns]", "m8[ns]") or not len(values):
         return _plain(value)
@@ -41,6 +41,7 @@ def as_text(backend: Backend, label: Column) -> str:
 
 
 def _plain(value: Any) -> Any:
+    """Returns a value as a string, a finite number or None, which JSON can hold."""
     if isinstance(value, float) and value.is_integer():
         return int(value)  # pandas makes floats of integers that have a gap.
     if isinstance(value, pd.Timedelta):
@@ -50,7 +51,7 @@ def _plain(value: Any) -> Any:
 
 
 def find_value(argument: str, name: object, backend: Backend, labels: Column, value: Any) -> Array:
-    """Which of a key's distinct labels are this value. Text is read as the key's own type."""
+    """Tells which of a key's distinct labels equal this value. Text is read in the key's type."""
     known = backend.typed(labels)
     if value is None:
         return ~known.is_known
@@ -113,7 +114,10 @@ def _are_dates(backend: Backend, labels: Column) -> bool:
 
 
 def _as_period(value: Any) -> pd.Period | None:
-    """Reads text that starts with its year and has no zone. 01/02/2024 could be either month."""
+    """Returns the period that a value names, or None.
+
+    A text must have no zone and start with its year, as 01/02/2024 could be in either month.
+    """
     if isinstance(value, str) and re.fullmatch(r"\d{4}[-\dQ]*([ T][\d:.]+)?", value):
         with suppress(ValueError):
             return pd.Period(value)
@@ -121,6 +125,7 @@ def _as_period(value: Any) -> pd.Period | None:
 
 
 def _read(value: Any, like: TypedValues) -> TypedValues:
+    """Returns the caller's value in the kind of `like`, or raises if it cannot be read so."""
     if like.kind in ("dates", "zoned times"):
         if not isinstance(value, str | dt.date | np.datetime64 | pd.Period):
             raise TypeError

@@ -1,4 +1,4 @@
-"""Finds the backend for a caller's frame."""
+"""This module finds the backend for a caller's frame."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from frame_metrics._backends.pandas_frame import PandasFrame
 from frame_metrics._backends.polars_frame import PolarsFrame
 from frame_metrics._checks import check_installed
 
-# For the library and class of what is nearly a frame, the call that makes one of it.
+# The call that makes a frame of something that is nearly one, by its library and class.
 _CONVERSIONS = {
     ("pyarrow", "Table"): "polars.from_arrow(table)",
     ("pyarrow", "RecordBatch"): "polars.from_arrow(batch)",
@@ -24,11 +24,12 @@ _CONVERSIONS = {
 
 
 def open_frame(frame: Any, argument: str = "frame") -> Frame:
+    """Wraps the caller's frame in the `Frame` for its library."""
     if isinstance(frame, pd.DataFrame):
         return PandasFrame(frame)
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return PolarsFrame(frame)
-    # Going by names means that these libraries are imported only by those who use them.
+    # Classes are matched by name, so that these libraries are imported only if they are used.
     kinds = [
         (kind.__module__.split(".")[0].lstrip("_"), kind.__name__) for kind in type(frame).mro()
     ]
@@ -56,7 +57,10 @@ def open_frame(frame: Any, argument: str = "frame") -> Frame:
 
 
 def open_local(frame: Any, need: str, argument: str = "frame") -> LocalFrame:
-    """For work on single rows, which a warehouse or cluster is never asked to hand over."""
+    """Opens a pandas or polars frame for work on single rows, and refuses any other frame.
+
+    `need` names that work in the error. A warehouse or cluster is never asked for its rows.
+    """
     opened = open_frame(frame, argument)
     if not isinstance(opened, LocalFrame):
         raise NotImplementedError(

@@ -1,4 +1,7 @@
-"""The `Backend` for pandas. A column is a NumPy array or an extension array."""
+"""This module is the `Backend` for pandas. A column is a NumPy array or an extension array.
+
+The protocol in `_groups/columns.py` says what each function does.
+"""
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -22,7 +25,7 @@ _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArr
 
 
 def unwrap(values: Any) -> Column:
-    """The array in a Series or an Index."""
+    """Returns the array inside a Series or an Index."""
     plain = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "mM"
     return values.to_numpy() if plain else values.array
 
@@ -57,7 +60,6 @@ def from_integers(values: Array, like: Column) -> Column:
 
 
 def from_times(times: Array, like: Column | None, local: bool) -> Column:
-    """Times in the zone and unit of `like`. A time that the clock showed twice is the first."""
     if times.dtype.kind == "m":
         return pd.TimedeltaIndex(times).array
     index = pd.DatetimeIndex(times)
@@ -73,7 +75,7 @@ def from_times(times: Array, like: Column | None, local: bool) -> Column:
 
 
 def are_equal(a: Column, b: Column) -> bool:
-    # Most columns that differ do so early.
+    # Most columns that differ do so early, so the first rows are compared first.
     return all(_series(a[part]).equals(_series(b[part])) for part in (slice(100), slice(None)))
 
 
@@ -136,7 +138,10 @@ def numbers(column: Column) -> Array:
 
 
 def _arrow_numbers(chunks: Any) -> Array:
-    """Several times faster than Arrow's own conversion, which branches on every row."""
+    """Returns Arrow's numbers as floats, with NaN for null.
+
+    Arrow's own conversion branches on every row, and is several times slower.
+    """
     array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     array = array.cast("float64", safe=False)
     values = np.frombuffer(array.buffers()[1], float, len(array), 8 * array.offset)
@@ -147,6 +152,7 @@ def _arrow_numbers(chunks: Any) -> Array:
 
 
 def describe_dtype(dtype: Any) -> str:
+    """Returns what an error message calls the values of this type."""
     if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
         return "dates"
     if dtype.kind == "m":
@@ -172,7 +178,6 @@ def _zone(column: Column) -> Any:
 
 
 def times(column: Column, local: bool = False) -> Array:
-    """Numbers or datetime64: in UTC, or with `local`, as the clock on the wall showed."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "iuf":
         return column
     if is_numeric(column):
@@ -192,7 +197,7 @@ def times(column: Column, local: bool = False) -> Array:
 def chunks(column: Column) -> list[Chunk] | None:
     if _is_arrow(column):
         values = joined_if_fragmented(column)
-        # pyarrow cannot pick rows out of views, so `factorize` converts them.
+        # pyarrow cannot pick rows out of string views, so `factorize` converts them.
         return None if str(values.type) == "string_view" else arrow_chunks(values)
     if isinstance(column, np.ndarray):
         chunk = array_chunk(column)
@@ -208,7 +213,6 @@ def chunks(column: Column) -> list[Chunk] | None:
 
 
 def integers(column: Column) -> Array | None:
-    """What a column with no nulls is made of, if that is integers."""
     parts = [column] if isinstance(column, np.ndarray) else integer_chunks(column)
     return None if parts is None or parts[0].dtype.kind not in "biu" else np.concatenate(parts)
 
@@ -223,7 +227,6 @@ def compares_quickly(column: Column) -> bool:
 
 
 def differences(a: Column, b: Column) -> Array:
-    """A null may be said to differ from another."""
     differs = a.codes != b.codes if isinstance(a.dtype, pd.CategoricalDtype) else a != b
     return np.flatnonzero(
         differs if isinstance(differs, np.ndarray) else differs.to_numpy(bool, na_value=True)
@@ -231,14 +234,12 @@ def differences(a: Column, b: Column) -> Array:
 
 
 def take(column: Column, rows: Array) -> Column:
-    """Row -1 is a null."""
     if not len(rows) or rows.min() >= 0:
         return column.take(rows)
     return pd.api.extensions.take(column, rows, allow_fill=True)
 
 
 def extended(column: Column | None, values: Sequence[Any]) -> Column:
-    """Returns the column with Python values appended, in its own type if that holds them."""
     added = pd.Series(values, dtype=object)
     is_whole = types.infer_dtype(added) in ("integer", "boolean") and added.hasnans
     added = added.convert_dtypes() if is_whole else pd.Series(values)
@@ -255,7 +256,6 @@ def extended(column: Column | None, values: Sequence[Any]) -> Column:
 
 
 def stack(parts: Sequence[Column | int]) -> Column:
-    """The columns end to end, where an integer stands for that many nulls."""
     columns = [part for part in parts if not isinstance(part, int)]
     joined = unwrap(pd.concat([_series(part) for part in columns], ignore_index=True))
     # Each of Dask's partitions can have categories of its own, which concat would drop.

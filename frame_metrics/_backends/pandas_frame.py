@@ -1,4 +1,4 @@
-"""Checks and reads a pandas frame. A field's source is its column."""
+"""This module checks and reads a pandas frame."""
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -30,6 +30,11 @@ CONVERSIONS = {
 
 
 class PandasFrame(LocalFrame):
+    """A pandas frame takes labels, index levels, Series, arrays and expressions as fields.
+
+    A field's source is the array of its values.
+    """
+
     def __init__(self, frame: pd.DataFrame) -> None:
         super().__init__(pandas_columns, frame.columns.tolist())
         self._frame = frame
@@ -44,15 +49,18 @@ class PandasFrame(LocalFrame):
         return [*self.labels, *(name for name in self._frame.index.names if name is not None)]
 
     def several(self, spec: Any) -> list[Any] | None:
+        """Returns an Index as a list of labels, unless it seems to hold a value for each row."""
         is_labels = isinstance(spec, pd.Index) and (
             len(spec) != len(self._frame) or self._has(spec)
         )
         return spec.tolist() if is_labels else None
 
     def _has(self, labels: pd.Index) -> bool:
+        """Tells whether every value of the Index is the label of a column."""
         return 0 < len(labels) <= len(self.labels) and bool(labels.isin(self.labels).all())
 
     def position(self, argument: str, label: Hashable) -> int:
+        """Returns a column's position. In a MultiIndex, "a" also names the column ("a", "")."""
         columns = self._frame.columns
         if columns.nlevels > 1 and label not in self.labels and label in columns:
             whole = [name for name in columns if name[0] == label and not any(name[1:])]
@@ -90,6 +98,7 @@ class PandasFrame(LocalFrame):
         return super().key_fields(argument, spec)
 
     def _column(self, argument: str, label: Hashable) -> Any:
+        """Returns the column or the index level with this label."""
         in_index = label is not None and label in self._frame.index.names
         if in_index and label not in self.labels:
             return self._index_level(argument, label)
@@ -107,7 +116,7 @@ class PandasFrame(LocalFrame):
         return self._frame.index.get_level_values(level)
 
     def _evaluate(self, argument: str, expression: Any) -> Any:
-        # pandas' public way, `assign`, would spread an aggregate over the rows without a word.
+        # pandas' public way, `assign`, would silently spread an aggregate over the rows.
         try:
             values = expression._eval_expression(self._frame)
         except ValueError as error:
@@ -118,10 +127,11 @@ class PandasFrame(LocalFrame):
         return values
 
     def _aligned(self, argument: str, values: pd.Series) -> Any:
+        """Returns a Series in the order of the frame's index, or raises if that is in doubt."""
         index = self._frame.index
         if values.index.equals(index):
             return values
-        # Beside a repeated index, a Series as long as the frame was most likely meant by position.
+        # If the frame's index repeats, a Series of its length was most likely meant by position.
         is_doubtful = len(values) == len(index) and not index.is_unique
         if values.index.is_unique and not is_doubtful and index.isin(values.index).all():
             return values.reindex(index)
@@ -133,7 +143,7 @@ class PandasFrame(LocalFrame):
             raise messages.wrong_length(argument, what, length, len(self._frame))
 
     def _derive(self, name: Hashable, values: Any) -> Field:
-        """Options that are given equal values under one name share a field."""
+        """Returns the field for values that were passed in. Equal names and values share one."""
         field = _field("key" if name is None else name, values)
         if name is not None and name in self.labels and self.labels.count(name) == 1:
             self._labelled.setdefault(name, _field(name, self._frame[name]))
@@ -144,6 +154,7 @@ class PandasFrame(LocalFrame):
         return field
 
     def _grouper_field(self, argument: str, grouper: Any) -> Field:
+        """Returns the field that a `Grouper` names or, with `freq`, each row's period in it."""
         if grouper.key is not None:
             field = self.field(argument, grouper.key)
         else:
@@ -206,6 +217,7 @@ class PandasFrame(LocalFrame):
 
 
 def _field(name: Hashable, values: Any) -> Field:
+    """Returns a field for a Series or an Index, in a type that the engines can read."""
     column = unwrap(values)
     if isinstance(column.dtype, pd.SparseDtype):
         column = np.asarray(column)
@@ -225,6 +237,7 @@ def _field(name: Hashable, values: Any) -> Field:
 
 
 def _as_numbers(argument: str, name: Hashable, column: Column) -> Column:
+    """Returns a column that can be read as numbers, or raises an error that says what it holds."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = np.asarray(column)
     if column.dtype.kind in "biuf" or pandas_columns.is_numeric(column):

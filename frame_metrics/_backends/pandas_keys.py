@@ -1,4 +1,4 @@
-"""Codes a pandas column of keys."""
+"""This module factorizes a pandas column of keys, which gives each row a group id."""
 
 from collections.abc import Callable
 from typing import Any
@@ -41,7 +41,10 @@ def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array] | None
 
 
 def integer_chunks(column: Column) -> list[Array] | None:
-    """What an extension array with no nulls is made of, if that is integers."""
+    """Returns the chunks of integers behind an extension array, or None if it has a null.
+
+    Only arrays of integers and of datetimes have such chunks.
+    """
     is_times = isinstance(column, pd.arrays.DatetimeArray)
     if not (is_times or column.dtype.kind in "iu") or column.isna().any():
         return None
@@ -75,12 +78,12 @@ def _factorize_by_hashing(column: Column) -> Codes:
     codes, distinct = pd.factorize(column, size_hint=1 << 16 if len(column) > 1 << 16 else None)
     distinct = distinct.astype(column.dtype, copy=False)
     ranks, examples = _ranks(distinct)
-    table = np.append(len(examples), ranks)  # A null's code is -1.
+    table = np.append(len(examples), ranks)  # pandas gives a null the code -1.
     return Codes(codes, len(examples) + 1, (Labels(distinct, np.append(examples, -1)),), -1, table)
 
 
 def _ranks(distinct: Column) -> tuple[Array, Array]:
-    """Each value's rank, with NaN after the last, and a value's position for each rank."""
+    """Returns each value's rank, with NaN ranked last, and the position of a value of each rank."""
     if distinct.dtype.kind == "f":
         # Arrow hashes 0.0 and -0.0 apart, and it and nullable floats can hold NaN as a value.
         values: Array = np.asarray(pd.array(distinct).to_numpy(float, na_value=np.nan))
@@ -112,6 +115,7 @@ def _factorize_arrow(column: Column) -> Codes:
 
 
 def _sort_order(distinct: Column) -> Array:
+    """Returns the positions that sort distinct values, even if their types are mixed."""
     is_arrow = isinstance(distinct, pd.arrays.ArrowExtensionArray)
     if (
         is_arrow
@@ -130,5 +134,5 @@ def _sort_order(distinct: Column) -> Array:
 
 
 def _mixed_order(value: Any) -> tuple[str, Any]:
-    """Numbers first, as pandas has them; then each other type by its text."""
+    """Returns a sort key that puts numbers first, as pandas does, then each other type by text."""
     return ("", value) if types.is_number(value) else (type(value).__name__, str(value))

@@ -1,4 +1,7 @@
-"""The `Backend` for polars. A column is a Series."""
+"""This module is the `Backend` for polars. A column is a Series.
+
+The protocol in `_groups/columns.py` says what each function does.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -96,6 +99,7 @@ def numbers(column: Column) -> Array:
 
 
 def describe_dtype(dtype: pl.DataType) -> str:
+    """Returns what an error message calls the values of this type."""
     if dtype in _TEXT:
         return "text"
     if dtype == pl.Duration:
@@ -112,7 +116,6 @@ def time_kind(argument: str, label: Hashable, column: Column) -> TimeKind:
 
 
 def times(column: Column, local: bool = False) -> Array:
-    """Numbers or datetime64: in UTC, or with `local`, as the clock on the wall showed."""
     if column.dtype.is_numeric() and column.dtype not in _NUMPY_INTEGERS:
         return numbers(column)
     if local and getattr(column.dtype, "time_zone", None):
@@ -141,13 +144,16 @@ def factorize(column: Column) -> Codes:
 
 
 def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array]) -> Array:
-    """Sorting the texts and looking them up is several times faster than asking for their order."""
+    """Returns the positions that sort distinct texts, with null last.
+
+    Sorting the texts and looking them up is several times faster than asking for their order.
+    """
     chunks = arrow_chunks(column.sort(nulls_last=True)) or []
     return np.concatenate([positions_of(chunk) for chunk in chunks])
 
 
 def _null_last(codes: Any) -> tuple[Array, int]:
-    """Small integers, with the next one for null, and how many that may make."""
+    """Returns small integers with null as the next one up, and a size that they all lie below."""
     size = (codes.max() or 0) + 1
     if codes.has_nulls():
         codes, size = codes.cast(pl.UInt32).fill_null(size), size + 1
@@ -155,14 +161,14 @@ def _null_last(codes: Any) -> tuple[Array, int]:
 
 
 def _factorize_by_sorting(column: pl.Series) -> Codes:
-    ranks, size = _null_last(column.rank("dense"))  # They start at 1, so group id 0 stays idle.
+    ranks, size = _null_last(column.rank("dense"))  # Ranks start at 1, so id 0 has no rows.
     examples = np.full(size, -1)
     examples[ranks] = np.arange(len(ranks))
     return Codes(ranks, size, (Labels(column, examples),))
 
 
 def _factorize_few_texts(values: list[Any]) -> Codes:
-    """A dict does this in less time than polars takes to start a query."""
+    """Factorizes a short list with a dict, in less time than polars takes to start a query."""
     labels = [*sorted(set(values) - {None}), None]
     id_of = {label: i for i, label in enumerate(labels)}
     ids = np.fromiter(map(id_of.__getitem__, values), np.intp, len(values))
@@ -170,7 +176,7 @@ def _factorize_few_texts(values: list[Any]) -> Codes:
 
 
 def _factorize_categories(column: pl.Series) -> Codes:
-    """Their integers are in any order, so a row is found for each and those rows are sorted."""
+    """Factorizes categories by sorting one row of each, as their own integers are in any order."""
     codes, size = _null_last(column.to_physical())
     examples = np.full(size, -1)
     for block in blocks(len(codes)):
@@ -194,7 +200,6 @@ def chunks(column: Column) -> list[Chunk] | None:
 
 
 def integers(column: Column) -> Array | None:
-    """What a column with no nulls is made of, if that is integers."""
     return column.to_physical().to_numpy() if isinstance(column.dtype, _MADE_OF_INTEGERS) else None
 
 
@@ -212,7 +217,6 @@ def differences(a: Column, b: Column) -> Array:
 
 
 def take(column: Column, rows: Array) -> Column:
-    """Row -1 is a null."""
     if rows.dtype.kind == "i" and len(rows) and rows.min() < 0:
         return column.gather(
             pl.Series("", np.where(rows < 0, np.nan, rows), nan_to_null=True).cast(pl.UInt32)
@@ -222,7 +226,6 @@ def take(column: Column, rows: Array) -> Column:
 
 
 def extended(column: Column | None, values: Sequence[Any]) -> Column:
-    """Returns the column with Python values appended, in its own type if that holds them."""
     added = pl.Series("", values, strict=False)
     if column is None:
         return added
@@ -235,7 +238,6 @@ def extended(column: Column | None, values: Sequence[Any]) -> Column:
 
 
 def stack(parts: Sequence[Column | int]) -> Column:
-    """The columns end to end, where an integer stands for that many nulls."""
     like = next(part for part in parts if not isinstance(part, int))
     return pl.concat([like.clear(part) if isinstance(part, int) else part for part in parts])
 

@@ -1,4 +1,4 @@
-"""Checks and reads a polars frame, eager or lazy."""
+"""This module checks and reads a polars frame, eager or lazy."""
 
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache, partial
@@ -31,6 +31,8 @@ _CONVERSIONS = {
 
 
 class _Source(NamedTuple):
+    """A source says where a polars field's values come from, and which type they have."""
+
     # A column's position, an expression, or the values.
     given: int | pl.Expr | pl.Series
     dtype: pl.DataType
@@ -42,6 +44,8 @@ class _Source(NamedTuple):
 
 
 class PolarsFrame(LocalFrame):
+    """A polars frame takes names, expressions and, if it is eager, Series and arrays as fields."""
+
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame) -> None:
         self._frame = frame
         # None for a lazy frame.
@@ -71,6 +75,7 @@ class PolarsFrame(LocalFrame):
         field = self._field(argument, spec)
         given = field.source.given
         is_of_columns = isinstance(given, pl.Expr) and given.meta.root_names()
+        # An aggregate gives a row even on an empty frame.
         if is_of_columns and self._empty().select(given).height:
             fix = "To give each row its group's aggregate, add .over(keys), or assign it first."
             raise messages.aggregates(argument, given, fix)
@@ -151,7 +156,7 @@ class PolarsFrame(LocalFrame):
         native = PolarsEngine(self.backend, self._select)
         if self._eager is None and not _is_in_memory(self._frame.lazy()):
             return Rows(self.backend, self.inputs, native)
-        # polars can panic on such keys, where NumPy's route codes them or names the cause.
+        # polars can panic on nested or object keys. In memory they are factorized, or refused.
         dtypes = (field.source.dtype for field in self._fields())
         if needs_sorting or any(d.is_nested() or isinstance(d, pl.Object) for d in dtypes):
             return self.load()
@@ -161,12 +166,13 @@ class PolarsFrame(LocalFrame):
         return MemoryRows(self._store(self._in_memory()), self.inputs)
 
     def _in_memory(self) -> pl.DataFrame | pl.LazyFrame:
-        """The frame, eager if that costs nothing."""
+        """Returns the frame, collected if it is a lazy frame with no step of its own."""
         if self._eager is None and _is_in_memory(self._frame.lazy()):
             return self._frame.lazy().collect(engine="in-memory")
         return self._frame
 
     def _store(self, frame: pl.DataFrame | pl.LazyFrame) -> Store:
+        """Returns a store of the fields' columns. A lazy frame's columns are collected now."""
         if frame is self._eager:
             return Store(self.backend, frame.height, self._read)
         if isinstance(frame, pl.DataFrame):
@@ -175,6 +181,7 @@ class PolarsFrame(LocalFrame):
         return Store(self.backend, len(next(iter(columns.values()))), columns.__getitem__)
 
     def _select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> pl.LazyFrame:
+        """Returns the query that the polars engine starts from: these keys, and floats."""
         columns = [_as_float(given).alias(name) for name, given in values.items()]
         for name, field in keys.items():
             key = field.source.expression()
@@ -219,7 +226,7 @@ def _field(name: Hashable, given: int | pl.Expr | pl.Series, dtype: pl.DataType)
 
 
 def _is_in_memory(frame: pl.LazyFrame) -> bool:
-    """Whether it is only `df.lazy()`, with no step of its own. Only its plan's text says so."""
+    """Tells whether a frame is only `df.lazy()`, which shows only in the text of its plan."""
     return frame.explain(optimized=False).startswith("DF [")
 
 
@@ -230,7 +237,8 @@ def _read_from(frame: pl.DataFrame, field: Field) -> pl.Series:
 
 
 def _on_every_row(frame: pl.DataFrame | pl.LazyFrame, columns: list[pl.Expr]) -> pl.LazyFrame:
-    # Beside a column of the frame, a constant is repeated for each row. It is not read if unused.
+    """Selects the columns so that even a constant has a value for each of the frame's rows."""
+    # The frame's first column sets the length. polars does not read it unless it is used.
     return frame.lazy().select(*columns, pl.first().alias("first"))
 
 
@@ -251,6 +259,7 @@ def _collect(frame: pl.DataFrame | pl.LazyFrame, fields: list[Field]) -> dict[Fi
 
 
 def _as_float(values: Values) -> pl.Expr:
+    """Returns the expression that reads an input as floats, with times in microseconds."""
     source: _Source = values.field.source
     column, dtype = source.expression(), source.dtype
     if values.clock == "local" and getattr(dtype, "time_zone", None):
@@ -263,6 +272,7 @@ def _as_float(values: Values) -> pl.Expr:
 
 
 def _dtype(kind: FieldKey | type) -> pl.DataType:
+    """Returns the type that a column of the result will have."""
     if isinstance(kind, type):
         return _DTYPES[kind]
     dtype: pl.DataType = kind.field.source.dtype
@@ -277,7 +287,10 @@ def _dtype(kind: FieldKey | type) -> pl.DataType:
 def _when_collected(
     schema: Mapping[str, pl.DataType], compute: Callable[[], pl.DataFrame]
 ) -> pl.LazyFrame:
-    """Some statistics take several queries, so the scoring is one step rather than one plan."""
+    """Returns a LazyFrame that calls `compute` when it is collected.
+
+    Some statistics take several queries, so the scoring cannot be one polars plan.
+    """
     return pl.LazyFrame().map_batches(
         lambda _: compute(),
         schema=schema,

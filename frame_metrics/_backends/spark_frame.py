@@ -1,7 +1,7 @@
-"""PySpark frames, classic or through Spark Connect.
+"""This module reads a PySpark frame, classic or through Spark Connect.
 
-Only DataFrame methods are called. `spark.sql` would make a view and drop it, which un-persists
-the caller's frame.
+Only DataFrame methods are called. `spark.sql` would make a view and drop it, which un-persists the
+caller's frame.
 """
 
 import re
@@ -26,7 +26,8 @@ _KINDS: dict[str, SqlKind] = {
     "timestamp": "zoned times",
     "daytimeinterval": "durations",
 }
-# timestampdiff would pass through the session's zone, which lacks some times of the clock.
+# SQL for a zoneless time's microseconds since 1970. `timestampdiff` would pass through the
+# session's zone, which skips some times when the clocks go forward.
 _ON_THE_CLOCK = (
     "86400000000 * unix_date(CAST({0} AS DATE)) + 3600000000 * hour({0}) + 60000000L * minute({0})"
     " + CAST(1000000 * extract(SECOND FROM {0}) AS BIGINT)"
@@ -36,6 +37,8 @@ _KEY_BYTES, _NUMBER_BYTES = 40, 8
 
 
 class SparkFrame(SqlFrame):
+    """A Spark frame builds each query from the methods of the caller's DataFrame."""
+
     name = "Spark"
     sorts_all_rows = False
     zoneless_microseconds = local_microseconds = _ON_THE_CLOCK.format("CAST({0} AS TIMESTAMP_NTZ)")
@@ -71,7 +74,7 @@ class SparkFrame(SqlFrame):
         return rows.groupBy(*keys).agg(*map(functions.expr, columns))
 
     def join_table(self, rows: Any, table: pa.Table, types: Sequence[int | None], on: str) -> Any:
-        # Spark has no column of nulls alone, nor Arrow's wide text.
+        # Spark takes neither Arrow's null type nor its large strings.
         plain = [c.cast(pa.string()) if c.type in _AS_TEXT else c for c in table.columns]
         lookup = self._session.createDataFrame(pa.table(plain, table.column_names))
         casts = map(self._as_type_of, table.column_names, types)
@@ -85,7 +88,7 @@ class SparkFrame(SqlFrame):
         return functions.col(name).cast(self._types[position])
 
     def fetch(self, rows: Any) -> pa.Table:
-        """Refuses more groups than the driver has room for, which would end the session."""
+        """Runs the query, but refuses more groups than the driver can hold without crashing."""
         room = self._setting("spark.driver.memory") // 4
         if most_result := self._setting("spark.driver.maxResultSize"):
             room = min(room, most_result // 2)
@@ -102,7 +105,7 @@ class SparkFrame(SqlFrame):
         return table
 
     def _setting(self, name: str) -> int:
-        """In bytes. Both default to 1g, and a bare number is in MiB."""
+        """Returns a memory setting in bytes. The default is 1g, and a bare number is in MiB."""
         size = re.fullmatch(r"(\d+)([bkmgtp]?)b?", self._session.conf.get(name, "1g").lower())
         assert size is not None
         return int(int(size[1]) * 1024 ** "bkmgtp".index(size[2] or "m"))

@@ -1,4 +1,4 @@
-"""What DuckDB and Spark frames share. Statistics come back through Arrow, into pandas."""
+"""This module has what DuckDB and Spark share. Results come through Arrow into pandas."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,8 @@ from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key
 from frame_metrics._typing import Column, KeySpec, TimeKind, ValueSpec
 
-# "Other keys" can be grouped by, and "other values" would not reach pandas whole.
+# What a column holds. Of the types with no name here, "other keys" can be grouped by, and
+# "other values" cannot, as they would not reach pandas whole.
 SqlKind = Literal[
     "numbers",
     "floats",
@@ -37,7 +38,11 @@ SqlKind = Literal[
 
 
 class SqlFrame(Frame):
-    """`relation` has the frame's columns as f0, f1, ... A field's source is its position."""
+    """An SQL frame writes the steps of the SQL engine's queries, which its subclass runs.
+
+    `relation` has the frame's columns renamed to f0, f1 and so on. A field's source is its
+    position.
+    """
 
     name: ClassVar[str]
     sorts_all_rows: ClassVar[bool]
@@ -45,9 +50,11 @@ class SqlFrame(Frame):
     zoneless_microseconds: ClassVar[str]
     local_microseconds: ClassVar[str]
     utc_microseconds: ClassVar[str]
+    # SQL for the microseconds in the duration `{0}`.
     duration_microseconds: ClassVar[str]
     # SQL for the lowest spelling of the text `{0}`, byte by byte.
     lowest_spelling: ClassVar[str]
+    # The SQL that an error suggests for turning dates or durations into numbers.
     conversions: ClassVar[Mapping[str, str]]
 
     def __init__(self, relation: Any, fields: Sequence[Field], kinds: Sequence[SqlKind]) -> None:
@@ -55,24 +62,31 @@ class SqlFrame(Frame):
         self._relation, self._fields, self._kinds = relation, fields, kinds
 
     @abstractmethod
-    def project(self, rows: Any, columns: Sequence[str]) -> Any: ...
+    def project(self, rows: Any, columns: Sequence[str]) -> Any:
+        """Returns the relation of these SQL expressions on each row."""
 
     @abstractmethod
-    def group(self, rows: Any, keys: Sequence[str], columns: Sequence[str]) -> Any: ...
+    def group(self, rows: Any, keys: Sequence[str], columns: Sequence[str]) -> Any:
+        """Returns the relation of the keys and these SQL aggregates, with a row for each group."""
 
     @abstractmethod
     def join_table(self, rows: Any, table: pa.Table, types: Sequence[int | None], on: str) -> Any:
-        """A left join. Each of the table's columns has the type at that position, or is a float."""
+        """Left-joins a table to the rows.
+
+        For each of the table's columns, `types` has the position of the frame's column whose type
+        it takes, or None for a float.
+        """
 
     @abstractmethod
-    def fetch(self, rows: Any) -> pa.Table: ...
+    def fetch(self, rows: Any) -> pa.Table:
+        """Runs the query, and returns its result."""
 
     @abstractmethod
     def type_name(self, position: int) -> str: ...
 
     @abstractmethod
     def is_collated(self, position: int) -> bool:
-        """Whether texts that are spelt differently can be equal in this column."""
+        """Tells whether texts that are spelt differently can be equal in this column."""
 
     def field(self, argument: str, spec: ValueSpec) -> Field:
         return self._fields[self.position(argument, spec)]
@@ -106,6 +120,7 @@ class SqlFrame(Frame):
         return self._kinds[int(field.source)] == "durations"
 
     def like(self, field: Field) -> Column:
+        """Returns an empty column of zoned times, to show their zone, or None for other fields."""
         if self._kinds[field.source] != "zoned times":
             return None
         empty = self.fetch(self.project(self._relation, [f"f{field.source}"]).limit(0))
@@ -116,15 +131,18 @@ class SqlFrame(Frame):
         return Rows(self.backend, self.inputs, engine)
 
     def select(self, keys: Mapping[str, Field], values: Mapping[str, Values]) -> Any:
+        """Returns the relation that a query starts from: these keys, and these inputs as floats."""
         columns = [f"{self._key(field.source)} AS {name}" for name, field in keys.items()]
         columns += [f"{self._values(given)} AS {name}" for name, given in values.items()]
         return self.project(self._relation, columns or ["f0"])
 
     def _key(self, position: int) -> str:
+        """Returns the SQL that reads a column as a key, in which NaN is null."""
         column = f"f{position}"
         return f"nullif({column}, {sql.NAN})" if self._kinds[position] == "floats" else column
 
     def _values(self, values: Values) -> str:
+        """Returns the SQL that reads an input as floats, with times in microseconds."""
         column = f"f{values.field.source}"
         if values.clock is not None:
             template = self.zoneless_microseconds
@@ -143,6 +161,7 @@ class SqlFrame(Frame):
         return self.project(rows, ["*", *columns])
 
     def join(self, rows: Any, names: Mapping[Key, str], table: Join) -> Any:
+        """Gives each row its group's values from the table. A null key matches a null key."""
         suffix = next(iter(table.values))  # Keeps one table's keys apart from another's.
         keys = {
             f"{names[key]}_{suffix}": pa.array(labels, from_pandas=True)
@@ -155,6 +174,7 @@ class SqlFrame(Frame):
     def aggregate(
         self, rows: Any, keys: Mapping[Key, str], columns: Mapping[Term, str]
     ) -> GroupStats:
+        """Runs the aggregation, and returns each group's keys and statistics."""
         results = [f"s{i}" for i in range(len(columns))]
         aggregates = [
             f"{sql} AS {name}" for sql, name in zip(columns.values(), results, strict=True)
@@ -173,6 +193,7 @@ class SqlFrame(Frame):
         return GroupStats(self.backend, labels, len(table), statistics)
 
     def in_pandas(self, name: object, labels: Any) -> Column:
+        """Returns an Arrow column of keys as a pandas column."""
         if str(labels.type) == "extension<arrow.bool8>":  # Under DuckDB's lossless conversion.
             labels = labels.cast(pa.int8()).cast(pa.bool_())
         if pa.types.is_dictionary(labels.type):  # Older pyarrow refuses an ENUM's unsigned codes.
@@ -187,19 +208,19 @@ class SqlFrame(Frame):
 
 
 def _position(key: Key) -> int | None:
-    """None for a computed key, which holds floats."""
+    """Returns the position of a key's column, or None for a computed key, which holds floats."""
     return None if key.stored is None else int(key.stored.source)
 
 
 def _nullable(dtype: Any) -> Any:
-    """Keeps integer and boolean keys what they are, whether or not one is null."""
+    """Returns pandas' nullable type for integers and booleans, so a null keeps their type."""
     if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
         return pd.array(pa.array([], dtype).to_numpy(zero_copy_only=False)).dtype
     return None
 
 
 def _as_durations(intervals: Any) -> Any:
-    """A month is 30 days, as it is where DuckDB compares intervals."""
+    """Returns intervals as durations. A month is 30 days, as it is where DuckDB compares them."""
     parts = [one or pa.MonthDayNano([0, 0, 0]) for one in intervals.to_pylist()]
     months, days, nanoseconds = np.array(parts, np.int64).reshape(-1, 3).T
     microseconds = (30 * months + days) * 86_400_000_000 + nanoseconds // 1000

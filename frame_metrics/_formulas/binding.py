@@ -75,7 +75,7 @@ def symbols(model: Model, unit_free: bool = False) -> dict[Term, Term]:
 
 
 def guard_divisors(term: Term, zeros: Zeros) -> Term:
-    """Apply `zeros` to each division by the actual."""
+    """Applies the `zeros` option to each division by the actual."""
     if zeros == "epsilon":
         divisor = where(abs(ACTUAL) < EPSILON, where(ACTUAL < 0, -EPSILON, EPSILON), ACTUAL)
     elif zeros == "propagate":
@@ -93,6 +93,7 @@ def guard_divisors(term: Term, zeros: Zeros) -> Term:
 
 
 def _counts(model: Model) -> dict[str, Term]:
+    """Returns the model's counts of rows, such as `n` and `n_zero`, by name."""
     flags = {"n": TRUE, "n_zero": model.unit_free[0] == 0}
     if crossings := [upper < lower for lower, upper in pairwise(model.unit_free[1:])]:
         flags["n_crossed"] = any_of(crossings)
@@ -103,7 +104,7 @@ def _counts(model: Model) -> dict[str, Term]:
 
 
 def _bind(metric: Metric, model: Model) -> Score:
-    """Returns the metric over the model's scored rows."""
+    """Returns the metric as a formula of statistics of the model's scored rows."""
     if counts := find([metric._term], [Op.ROW_COUNT]):
         value = substitute(metric._term, {own: model.counts[own.value] for own in counts})
         return Score(value, model.counts["n_all"])
@@ -113,7 +114,7 @@ def _bind(metric: Metric, model: Model) -> Score:
     if metric._follows_zeros and zeros in ("omit", "raise"):
         left_out |= columns[ACTUAL] == 0
 
-    # Sums mask the rows that only this metric leaves out, so that all share one scope.
+    # Rows that only this metric leaves out add 0, so that every metric's sums share one scope.
     size: Term = stat.count(TRUE, scope)
     if left_out is not FALSE:
         size -= stat.count(left_out, scope)
@@ -140,9 +141,10 @@ def _bind(metric: Metric, model: Model) -> Score:
 
 @lru_cache(maxsize=1024)
 def _outline(term: Term) -> tuple[Term, Sequence[tuple[Term, Term]]]:
-    """The formula with a stand-in for each reduction, undefined wherever it divides by zero.
+    """Returns the formula with a stand-in for each reduction, and each stand-in with its reduction.
 
-    The stand-ins keep that rule away from the divisions within rows.
+    The formula is made undefined wherever it divides by zero. The stand-ins keep that rule away
+    from the divisions within rows.
     """
     # No model has a column at a negative position, so these symbols are free.
     stand_ins = {part: prediction(-1 - i) for i, part in enumerate(find([term], REDUCTIONS))}
@@ -159,7 +161,10 @@ def _outline(term: Term) -> tuple[Term, Sequence[tuple[Term, Term]]]:
 
 
 def _is_unit_free(metric: Metric) -> bool:
-    """Tells whether the metric judges each row with no unit, where 0 against 0 would be a hit."""
+    """Tells whether the metric judges each row without a unit, as MAPE does.
+
+    Such a metric ignores a price of 0, which would turn any miss into a hit of 0 against 0.
+    """
     term = metric._term
     if metric.needs_history or not (is_mean(term) or term.op is Op.PERCENTILE):
         return False
@@ -169,7 +174,10 @@ def _is_unit_free(metric: Metric) -> bool:
 
 
 def is_mean(term: Term) -> bool:
-    """Whether no rows give 0 / 0, so that the score is undefined with no guard."""
+    """Tells whether a formula is a mean, or a root or a multiple of one.
+
+    A mean of no rows is 0 / 0, so it is undefined without a guard.
+    """
     match term:
         case Term(Op.SQRT | Op.MUL, factors):
             return any(map(is_mean, factors))
@@ -186,6 +194,7 @@ def _mean_of_units(score: Term, units: UnitModel) -> Score:
 
 
 def _undefined_if_missing(score: Score, missing: Term) -> Score:
+    """Returns the score, made undefined if any group that it draws on has a missing row."""
     if find([score.value], [Op.ACROSS_GROUPS]):
         missing = node(Op.ACROSS_GROUPS, missing)
     return Score(where(missing == 0, score.value, NAN), score.size)

@@ -1,4 +1,7 @@
-"""The metrics that `metrics=` takes by name. `y` is the actual and `p` the prediction."""
+"""This module defines the metrics that `metrics=` takes by name.
+
+In each formula, `y` is the actual and `p` the prediction.
+"""
 
 import math
 from dataclasses import replace
@@ -35,10 +38,12 @@ def _squared_log_error(y: Term, p: Term) -> Term:
 
 
 def _rows(count: str) -> Term:
+    """Returns the symbol for one of a model's counts, which sees unscored rows too."""
     return node(Op.ROW_COUNT, value=count)
 
 
 def _loss(name: str, formula: Any, **fields: Any) -> Metric:
+    """Returns a metric whose scores cannot be negative."""
     return Metric(name, formula, **{"range": LOSS, **fields})
 
 

@@ -1,4 +1,4 @@
-"""The record that defines a metric."""
+"""This module has `Metric`, the record that defines a metric."""
 
 import math
 from collections.abc import Callable
@@ -15,19 +15,19 @@ Direction = Literal["minimize", "maximize", "zero", "one", "none"]
 Unit = Literal["actual", "squared", "ratio", "none"]
 
 ACTUAL = node(Op.ACTUAL)
-# The share of its size by which storing a value may have rounded it.
+# The relative error that rounding may have left in a stored value.
 RESOLUTION = node(Op.RESOLUTION)
 # The best score, for the directions in which a score can miss on either side.
 TARGETS = {"zero": 0.0, "one": 1.0}
 
 
 def prediction(position: int) -> Term:
-    """One of a model's columns: a point forecast has one, a quantile forecast several."""
+    """Returns the symbol for one of a model's columns. Only a quantile forecast has several."""
     return node(Op.PREDICTION, value=position)
 
 
 def is_zero(term: Term) -> bool:
-    """Whether it is 0 whatever its symbols stand for, as long as those are finite."""
+    """Tells whether a term is 0 whatever finite values its symbols stand for."""
     match term.op:
         case Op.MUL:
             return any(map(is_zero, term.args))
@@ -44,12 +44,13 @@ def _divides_by_zero(term: Term) -> bool:
 
 
 def _replay(term: Term, actual: Term, predicted: Term) -> Term:
+    """Stands in for the formula of a pickled metric, by putting new arguments in its term."""
     return substitute(term, {ACTUAL: actual, prediction(0): predicted})
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """A metric: a formula, and what is needed to rank, bound and describe it.
+    """A metric is a formula, with what is needed to rank, bound and describe its scores.
 
     A formula that divides by each row's actual follows the `zeros` option. A division of
     reduced values by zero gives an undefined score.
@@ -61,8 +62,8 @@ class Metric:
         direction: Which scores are better: `"minimize"`, `"maximize"`, `"zero"` or `"one"`
             (nearer to that), or `"none"` (the metric describes the data).
         unit: `"actual"` (the actuals' own), `"squared"`, `"ratio"` (`percent=True` multiplies
-            it by 100) or `"none"`. From it, `compare` knows how small a gap is only rounding, so
-            take the root of a higher power.
+            it by 100) or `"none"`. `compare` uses the unit to tell a real gap from rounding.
+            No unit fits a cube or a higher power, so take the root of such a score.
         range: The lowest and highest possible score. Intervals stay inside it.
         definition: The formula, for people.
         at_zero: What zero actuals do to it, if anything beyond what `zeros` says.
@@ -128,23 +129,23 @@ class Metric:
 
     @property
     def needs_history(self) -> bool:
-        """Whether the metric is scaled by a `History`."""
+        """Tells whether the metric is scaled by a `History`."""
         return bool(self._history_terms)
 
     @property
     def zero_rule(self) -> str:
-        """What zero actuals do to the score."""
+        """Says in words what zero actuals do to the score."""
         return self.at_zero or ("Follows `zeros`." if self._follows_zeros else "Uses every row.")
 
     def _uses(self, op: Op) -> bool:
         return bool(find([self._term], [op]))
 
     def _as_loss(self, scores: Array) -> Array:
-        """Scores turned so that lower is better."""
+        """Returns the scores, turned so that lower is better."""
         if self.direction in TARGETS:
             return abs(scores - TARGETS[self.direction])
         return -scores if self.direction == "maximize" else scores
 
     def _factor(self, percent: bool) -> int:
-        """What the `percent` option multiplies the score by."""
+        """Returns what the `percent` option multiplies the score by."""
         return 100 if percent and self.unit == "ratio" else 1

@@ -1,4 +1,4 @@
-"""Every kind of node that a formula can hold."""
+"""This module lists every operation that a term can have."""
 
 from enum import StrEnum, auto
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Op(StrEnum):
-    """What a term does. Every engine translates all of `ON_ROWS` and `REDUCED_BY_ENGINES`."""
+    """An op says what a term does. Every engine translates `ON_ROWS` and `REDUCED_BY_ENGINES`."""
 
     # Leaves. A "column" is a position among the rows' inputs.
     CONSTANT = auto()
@@ -37,7 +37,7 @@ class Op(StrEnum):
     WHERE = auto()
     # How many of the edges in the term's `value` lie below a number. NaN stays NaN.
     BIN = auto()
-    # The whole months from 1970 to a whole number of days from 1970. NaN stays NaN.
+    # The month that a day lies in, with both counted from the start of 1970. NaN stays NaN.
     MONTH = auto()
 
     # Conditions. A comparison with NaN is false.
@@ -54,7 +54,7 @@ class Op(StrEnum):
     LARGEST = auto()
     PERCENTILE = auto()
     COVARIANCE = auto()
-    # One of a model's counts, by name. Unlike the others, it sees the rows that are not scored.
+    # One of a model's counts, by name. Unlike other reductions, it sees unscored rows too.
     ROW_COUNT = auto()
 
     # Statistics. Each has a class in `statistics`.

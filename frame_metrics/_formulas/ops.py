@@ -1,4 +1,4 @@
-"""What formulas are written in. `frame_metrics.ops` makes it public."""
+"""This module has the functions that formulas are written in. `frame_metrics.ops` exports them."""
 
 from frame_metrics._checks import check_number
 from frame_metrics._formulas.operations import Op
@@ -13,65 +13,65 @@ history_mean: Term = node(Op.HISTORY, value="history_mean")
 
 
 def total(x: Operand) -> Term:
-    """The sum over the group's rows."""
+    """Returns the sum over the group's rows."""
     return node(Op.TOTAL, number(x))
 
 
 def mean(x: Operand) -> Term:
-    """The mean over the group's rows; of a condition, the share of rows that meet it."""
+    """Returns the mean over the group's rows. For a condition, that is the share that meet it."""
     return total(x) / total(1)
 
 
 def largest(x: Term) -> Term:
-    """The largest value in the group."""
+    """Returns the largest value in the group."""
     return node(Op.LARGEST, number(x))
 
 
 def quantile(x: Term, q: float) -> Term:
-    """The group's exact `q` quantile, by NumPy's `averaged_inverted_cdf` rule."""
+    """Returns the group's exact `q` quantile, by NumPy's `averaged_inverted_cdf` rule."""
     return node(Op.PERCENTILE, number(x), value=check_number("q", q, 0, 1))
 
 
 def covariance(a: Term, b: Term) -> Term:
-    """The population covariance in the group, accurate at any offset."""
+    """Returns the population covariance in the group. It stays accurate far from zero."""
     return node(Op.COVARIANCE, number(a), number(b))
 
 
 def variance(x: Term) -> Term:
-    """The population variance in the group; exactly 0 for a constant."""
+    """Returns the population variance in the group, which is exactly 0 for a constant."""
     return covariance(x, x)
 
 
 def sqrt(x: Operand) -> Term:
-    """The square root; undefined below 0."""
+    """Returns the square root, which is undefined below 0."""
     return apply(Op.SQRT, x)
 
 
 def exp(x: Operand) -> Term:
-    """The exponential."""
+    """Returns e to the power of `x`."""
     return apply(Op.EXP, x)
 
 
 def log(x: Operand) -> Term:
-    """The natural logarithm; undefined below 0."""
+    """Returns the natural logarithm, which is undefined below 0."""
     return apply(Op.LOG, x)
 
 
 def log1p(x: Operand) -> Term:
-    """log(1 + x), accurate near 0."""
+    """Returns log(1 + x), which stays accurate near 0."""
     return apply(Op.LOG1P, x)
 
 
 def arctan(x: Operand) -> Term:
-    """The inverse tangent, in radians."""
+    """Returns the inverse tangent, in radians."""
     return apply(Op.ARCTAN, x)
 
 
 def minimum(a: Operand, b: Operand) -> Term:
-    """The smaller of two values; undefined if either is."""
+    """Returns the smaller of two values. The result is undefined if either value is."""
     return apply(Op.LEAST, a, b)
 
 
 def maximum(a: Operand, b: Operand) -> Term:
-    """The larger of two values; undefined if either is."""
+    """Returns the larger of two values. The result is undefined if either value is."""
     return apply(Op.GREATEST, a, b)

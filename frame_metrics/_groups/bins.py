@@ -1,7 +1,7 @@
-"""`fm.bins`: keys that group by ranges of a number or by periods of the calendar.
+"""This module has `fm.bins`, whose keys group by ranges of a number or by calendar periods.
 
-A row's bin is a term, so every engine can group by it. Its number stands for the bin until the
-result is labelled.
+A row's bin is computed by a term, so every engine can group by it. The bin's number stands for it
+until the result is labelled.
 """
 
 from __future__ import annotations
@@ -37,11 +37,15 @@ MOST_BINS = 1_000
 
 @dataclass(frozen=True)
 class Edges:
-    """Bin `i` ends at `edges[i]`, inclusive. The first and the last bin are open."""
+    """Edges cut numbers into bins. Bin `i` ends at `edges[i]`, inclusive.
+
+    The first bin has no lower end, and the last has no upper end.
+    """
 
     edges: tuple[float, ...]
 
     def term(self, values: Term) -> Term:
+        """Returns the number of the bin that each value lies in."""
         return node(Op.BIN, values, value=self.edges)
 
 
@@ -50,7 +54,7 @@ Cut = Edges | Calendar
 
 @dataclass(frozen=True, eq=False)
 class Bins:
-    """A key that `fm.bins` makes."""
+    """This is the key that `fm.bins` returns, before it is resolved against a frame."""
 
     column: ValueSpec
     # A number of bins is turned into edges once the rows are known.
@@ -72,7 +76,7 @@ class BinKey(FieldKey):
     cut: Cut | int
     # The field's numbers, or its times on the local clock.
     values: Term
-    # The same times in UTC, where the clock can show one period twice.
+    # The same times in UTC. They are given only if the local clock can show a period twice.
     instants: Term | None = None
     axis: Axis = "numbers"
 
@@ -82,14 +86,16 @@ class BinKey(FieldKey):
         return ComputedKey(self.as_stored(edges).term(self.values), labels)
 
     def as_stored(self, edges: Edges) -> Edges:
-        """In float32, 0.1 is a little over 0.1, and yet belongs in the bin that ends there."""
+        """Returns the caller's edges rounded to float32, if the field is stored so.
+
+        In float32, 0.1 is a little over 0.1, and yet belongs in the bin that ends there.
+        """
         if edges is not self.cut or self.field.float_bits != 32:
             return edges
         return Edges(tuple(float(np.float32(e)) if abs(e) < 1e38 else e for e in edges.edges))
 
     def by_calendar(self, backend: Backend, calendar: Calendar, like: Column) -> ComputedKey:
         """Returns the key for periods, which are labelled by their starts in the type of `like`."""
-
         if isinstance(calendar, RegularCalendar) and self.instants is not None:
             return ComputedKey(
                 calendar.zoned_term(self.values, self.instants),
@@ -184,12 +190,13 @@ def check_bin_count(argument: str, given: object) -> int:
 
 
 def range_texts(edges: Sequence[float]) -> list[str]:
+    """Returns a label such as "(2, 5]" for the range between each edge and the next."""
     ends = [repr(edge).removesuffix(".0") for edge in edges]
     return [f"({low}, {high}]" for low, high in pairwise(ends)]
 
 
 def shortest_between(low: float, high: float) -> float:
-    """Returns the number that is quickest to read among those from `low` up to, but not, `high`."""
+    """Returns the number with the fewest digits that is at least `low` and under `high`."""
     if low <= 0 < high:
         return 0.0
     exact, magnitude = Decimal(repr(low)), Decimal(repr(max(abs(low), abs(high)))).adjusted()
@@ -201,5 +208,5 @@ def shortest_between(low: float, high: float) -> float:
 
 
 def as_positions(bins: Array) -> Array:
-    """Bin numbers as integers, with -1 for null."""
+    """Returns bin numbers as integers, with -1 for NaN."""
     return np.where(np.isnan(bins), -1, bins).astype(np.intp)

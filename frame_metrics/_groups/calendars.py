@@ -32,7 +32,7 @@ WEEK = 7 * DAY
 MEAN_MONTH = 30.436875 * DAY
 # Last business days and 4-4-5 calendars stray this far from a whole number of mean months.
 _MONTH_SLACK = 6 * DAY
-# In microseconds, but for "i", which is for times that are numbers.
+# Each unit's length in microseconds. "i" is a step of 1, for times that are numbers.
 _LENGTHS = {"ms": 1e3, "s": 1e6, "m": 60e6, "h": HOUR, "d": DAY, "w": WEEK, "i": 1.0}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _CLOCK_UNITS = ("ms", "s", "m", "h", "d", "w", "mo", "q", "y")
@@ -46,6 +46,8 @@ _GAPS_TO_TRUST = 3
 
 @dataclass(frozen=True)
 class Duration:
+    """A duration is a count of one unit, as in "28d" or "3mo"."""
+
     count: int
     unit: str
 
@@ -54,21 +56,21 @@ class Duration:
 
     @property
     def months(self) -> int:
-        """0 for a duration of fixed length."""
+        """Returns the length in months, or 0 for a duration of fixed length."""
         return self.count * _MONTHS.get(self.unit, 0)
 
     @property
     def length(self) -> float:
-        """For months, the mean length."""
+        """Returns the length in microseconds, with mean months. For "i", it is the count."""
         return self.months * MEAN_MONTH if self.months else self.count * _LENGTHS[self.unit]
 
     @property
     def is_local(self) -> bool:
-        """Days and longer follow the clock on the wall, across changes to daylight saving."""
+        """Tells whether it follows the wall clock across daylight saving, as days and longer do."""
         return self.unit in ("d", "w", *_MONTHS)
 
     def before(self, times: Array) -> Array:
-        """The times, as datetime64 or numbers, this much earlier."""
+        """Returns the times, which are datetime64 or numbers, moved this much earlier."""
         if self.months:
             return add_months(times, -self.months)
         if self.unit == "i":
@@ -76,6 +78,7 @@ class Duration:
         return np.asarray(times - np.timedelta64(int(self.length), "us"))
 
     def check_suits(self, argument: str, kind: Axis) -> None:
+        """Raises if the duration cannot measure this kind of times."""
         if (self.unit == "i") != (kind == "numbers"):
             raise ValueError(
                 f"{argument}: '{self}' does not suit times that are {kind}. {_forms(kind)}"
@@ -91,6 +94,7 @@ class Point(NamedTuple):
     value: float
 
     def check_suits(self, argument: str, kind: Axis) -> None:
+        """Raises if the point cannot be compared with this kind of times."""
         if self.axis != ("dates" if kind == "zoned times" else kind):
             raise TypeError(
                 f"{argument}: the column holds {kind}, and was given {self.axis} to compare them "
@@ -99,6 +103,7 @@ class Point(NamedTuple):
 
 
 def read_point(argument: str, given: object) -> Point:
+    """Reads a number, a date or a duration that the caller wrote. A datetime loses its zone."""
     if isinstance(given, dt.timedelta | np.timedelta64):
         return Point("durations", float(np.timedelta64(given, "us").astype(np.int64)))
     if isinstance(given, Real):
@@ -115,7 +120,8 @@ class Calendar(ABC):
     """A calendar divides time into numbered periods, which are closed on the left."""
 
     @abstractmethod
-    def check_suits(self, argument: str, kind: Axis) -> None: ...
+    def check_suits(self, argument: str, kind: Axis) -> None:
+        """Raises if the calendar cannot divide this kind of times."""
 
     @abstractmethod
     def term(self, times: Term) -> Term:
@@ -170,7 +176,10 @@ class RegularCalendar(Calendar):
 
     @cached_property
     def _origin(self) -> tuple[int, float]:
-        """The start of period 0, as whole months for periods of months, and the time after them."""
+        """Returns the start of period 0, as whole months from 1970 and the time after them.
+
+        The months are 0 unless the periods are made of months.
+        """
         if self.start is None:
             return 0, _FIRST_MONDAY if self.every.unit == "w" else 0
         if not self.every.months:
@@ -180,7 +189,7 @@ class RegularCalendar(Calendar):
 
     @property
     def splits_repeated_hour(self) -> bool:
-        """Periods of up to an hour come twice when the clocks go back."""
+        """Tells whether periods are an hour or less, and so repeat when the clocks go back."""
         return self.every.unit != "i" and self.every.length <= HOUR
 
     def check_suits(self, argument: str, kind: Axis) -> None:
@@ -214,6 +223,7 @@ class RegularCalendar(Calendar):
 
     @property
     def _tick(self) -> int:
+        """Returns the unit that `zoned_term` counts in, a divisor of periods and offsets."""
         return math.gcd(int(self.every.length), int(_QUARTER_HOUR))
 
 
@@ -227,13 +237,14 @@ def read_duration(argument: str, text: str) -> Duration:
 
 
 def _forms(kind: Axis) -> str:
+    """Returns the advice on how to write a duration for this kind of times."""
     if kind == "numbers":
         return "For numbers, write a count and i, such as '12i'."
     return f"For dates, write a count and one of {', '.join(_CLOCK_UNITS)}, such as '7d'."
 
 
 def of_length(length: float, kind: TimeKind) -> Duration | None:
-    """The duration of this length in the largest unit that has one, if any does."""
+    """Returns this length as a whole count of the largest unit that fits, or None if none does."""
     for unit in ("i",) if kind == "numbers" else ("w", "d", "h", "m", "s", "ms"):
         count = length / _LENGTHS[unit]
         if round(count) and abs(count - round(count)) < 1e-9:
@@ -242,7 +253,7 @@ def of_length(length: float, kind: TimeKind) -> Duration | None:
 
 
 def period_for(span: float, most: int) -> Duration:
-    """The shortest calendar period of which a span of microseconds has fewer than `most`."""
+    """Returns the shortest calendar period of which `span` microseconds hold under `most`."""
     periods = [Duration(1, unit) for unit in _CLOCK_UNITS]
     years = Duration(int(span / (most * periods[-1].length)) + 1, "y")
     return next((period for period in periods if span < most * period.length), years)
@@ -284,7 +295,7 @@ def are_monthly(times: Array, series: Array, size: int) -> Array:
 
 
 def next_step(times: Array, steps: Array, closed: Sequence[Array], direction: int) -> Array:
-    """Returns the time at which the next row would be due, or with -1, the row before.
+    """Returns the time at which the next row would be due or, with `direction` -1, the one before.
 
     Times and steps are in microseconds. `closed` says where Saturdays, and where Sundays, have no
     rows, so that a month of business days can end on Friday the 29th.
@@ -303,7 +314,7 @@ def weekday_of(times: Array) -> Array:
 
 
 def step_of(times: Array) -> float:
-    """Returns the time that a row of a table stands for, from its distinct local times in order.
+    """Returns how long a row of a table lasts, given the table's distinct local times in order.
 
     A table of sales skips times, so the step is a day unless the times show weeks or months.
     """
@@ -324,7 +335,10 @@ def sort_in_time(texts: Sequence[str]) -> bool:
 
 
 def calendar_code(numbers: Array) -> int | None:
-    """If these rising numbers are codes such as 202252 that jump, what a year adds to them."""
+    """Returns what a year adds to rising numbers that spell dates, such as 100 for 202252.
+
+    Returns None for other numbers, and for such numbers that never jump to a new year or month.
+    """
     if not len(numbers) or not 19_000 < numbers[0] < numbers[-1] < 22_000_000:
         return None
     numbers = numbers.astype(float)
@@ -337,7 +351,10 @@ def calendar_code(numbers: Array) -> int | None:
 
 
 def add_months(times: Array, months: Array | int, keep_month_ends: bool = False) -> Array:
-    """The same day of another month, or that month's last if it is too short."""
+    """Moves each time to the same day of another month, or to that month's end if it is too short.
+
+    With `keep_month_ends`, the last day of a month always moves to a last day.
+    """
     days, month = times.astype("M8[D]"), times.astype("M8[M]")
     target = month + months
     last_day = (target + 1).astype("M8[D]") - 1

@@ -1,4 +1,4 @@
-"""What a frame library does for us with its columns in memory, and keys as integers."""
+"""This module defines what a backend does with columns in memory, and how group ids are held."""
 
 from __future__ import annotations
 
@@ -11,68 +11,120 @@ import numpy as np
 from frame_metrics._groups.memory_layout import Chunk
 from frame_metrics._typing import Array, Column, TimeKind
 
-# Later times are cut to whole seconds, as a float could round them up into the next period.
+# Times beyond this are cut to whole seconds, as a float could round them into the next period.
 EXACT_MICROSECONDS = 2**52
 
 ValueKind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
 
 
 class TypedValues(NamedTuple):
-    """A column in NumPy, the same from every backend. Zoned times are in UTC."""
+    """Typed values are a column in NumPy, the same from every backend. Zoned times are in UTC."""
 
     kind: ValueKind
     is_known: Array
-    # Those of the known rows.
+    # The values of the known rows only.
     values: Array
 
 
 class Backend(Protocol):
-    """A module of functions on one library's columns."""
+    """A backend is a module of functions that build, read and rearrange one library's columns."""
 
-    def column(self, values: Array) -> Column: ...
-    def texts(self, labels: Sequence[Hashable], positions: Array) -> Column: ...
-    def nullable_integers(self, values: Array) -> Column: ...
-    def intervals(self, edges: Sequence[float], bins: Array) -> Column: ...
-    def from_integers(self, values: Array, like: Column) -> Column: ...
-    def from_times(self, times: Array, like: Column | None, local: bool) -> Column: ...
+    def column(self, values: Array) -> Column:
+        """Returns an array as a column. In polars, NaN becomes null."""
 
-    def to_list(self, column: Column) -> list[Any]: ...
-    def typed(self, column: Column) -> TypedValues: ...
+    def texts(self, labels: Sequence[Hashable], positions: Array) -> Column:
+        """Returns the label at each position, with null for -1."""
+
+    def nullable_integers(self, values: Array) -> Column:
+        """Returns whole floats as integers, with null for NaN."""
+
+    def intervals(self, edges: Sequence[float], bins: Array) -> Column:
+        """Returns the range between two edges that each bin number names, with null for NaN."""
+
+    def from_integers(self, values: Array, like: Column) -> Column:
+        """Returns the column that has the type of `like` and is stored as these integers."""
+
+    def from_times(self, times: Array, like: Column | None, local: bool) -> Column:
+        """Returns times in the zone and unit of `like`. They are given in UTC, unless `local`.
+
+        A local time that the clock showed twice is taken as the first of the two.
+        """
+
+    def to_list(self, column: Column) -> list[Any]:
+        """Returns the values as Python objects, with None for null."""
+
+    def typed(self, column: Column) -> TypedValues:
+        """Returns the values in a form that compares across backends."""
+
     def is_numeric(self, column: Column) -> bool: ...
     def is_ordered_category(self, column: Column) -> bool: ...
     def holds_durations(self, column: Column) -> bool: ...
-    def numbers(self, column: Column) -> Array: ...
-    def time_kind(self, argument: str, label: Hashable, column: Column) -> TimeKind: ...
-    def times(self, column: Column, local: bool = False) -> Array: ...
+    def numbers(self, column: Column) -> Array:
+        """Returns the values as float64, with NaN for null."""
 
-    def chunks(self, column: Column) -> list[Chunk] | None: ...
-    def integers(self, column: Column) -> Array | None: ...
-    def factorize(self, column: Column) -> Codes: ...
-    def order_of_texts(self, column: Column, positions_of: Callable[[Chunk], Array]) -> Array: ...
-    def compares_quickly(self, column: Column) -> bool: ...
-    def differences(self, a: Column, b: Column) -> Array: ...
-    def take(self, column: Column, rows: Array) -> Column: ...
-    def extended(self, column: Column | None, values: Sequence[Any]) -> Column: ...
-    def stack(self, parts: Sequence[Column | int]) -> Column: ...
-    def frame(self, columns: dict[Hashable, Column]) -> Any: ...
-    def time_frame(self, name: Hashable, times: Column) -> Any: ...
+    def time_kind(self, argument: str, label: Hashable, column: Column) -> TimeKind:
+        """Returns the kind of times in the column, or raises if it holds no times."""
+
+    def times(self, column: Column, local: bool = False) -> Array:
+        """Returns times in NumPy: in UTC or, with `local`, as the clock on the wall showed them.
+
+        Numbers stay numbers, and durations become timedelta64.
+        """
+
+    def chunks(self, column: Column) -> list[Chunk] | None:
+        """Returns where the values lie in memory, or None if they cannot be read in place."""
+
+    def integers(self, column: Column) -> Array | None:
+        """Returns the integers that a column with no nulls is stored as, or else None."""
+
+    def factorize(self, column: Column) -> Codes:
+        """Returns a group id for each row, such that the ids sort as the keys do."""
+
+    def order_of_texts(self, column: Column, positions_of: Callable[[Chunk], Array]) -> Array:
+        """Returns the positions that sort a column of distinct texts, with null last.
+
+        `positions_of` finds the texts of a chunk in the column, for a backend that needs that.
+        """
+
+    def compares_quickly(self, column: Column) -> bool:
+        """Tells whether `differences` can compare the values without making Python calls."""
+
+    def differences(self, a: Column, b: Column) -> Array:
+        """Returns the rows at which two columns differ. Two nulls may be said to differ."""
+
+    def take(self, column: Column, rows: Array) -> Column:
+        """Returns the values at these rows, with null for -1."""
+
+    def extended(self, column: Column | None, values: Sequence[Any]) -> Column:
+        """Returns the column with Python values appended, in its own type if that holds them."""
+
+    def stack(self, parts: Sequence[Column | int]) -> Column:
+        """Returns the columns end to end, where an integer stands for that many nulls."""
+
+    def frame(self, columns: dict[Hashable, Column]) -> Any:
+        """Returns the library's own frame of these columns."""
+
+    def time_frame(self, name: Hashable, times: Column) -> Any:
+        """Returns a frame of these times alone, to which a caller's key can be applied."""
 
 
 class Labels(NamedTuple):
-    """A key's value in each group id."""
+    """Labels give the value that a key has for each group id."""
 
     column: Column
     # For each group id, a row of `column`, or -1 for null.
     entries: Array | range
-    # The entries are instead the key's own integers, and `column` only shows their type.
+    # If true, the entries are the key's own integers, and `column` only shows their type.
     are_integers: bool = False
 
     def select(self, ids: Array) -> Labels:
+        """Returns the labels of these group ids only."""
         entries = self.entries
         chosen = ids + entries.start if isinstance(entries, range) else entries[ids]
         return Labels(self.column, chosen, self.are_integers)
 
     def read(self, backend: Backend) -> Column:
+        """Returns the labels as a column."""
         if self.are_integers:
             return backend.from_integers(np.asarray(self.entries), self.column)
         return backend.take(self.column, np.asarray(self.entries))
@@ -80,7 +132,7 @@ class Labels(NamedTuple):
 
 @dataclass(frozen=True)
 class Codes:
-    """Keys as ids: integers below `size` that sort as the keys do, with null last.
+    """Codes give each row a group id: an integer below `size`. Ids sort as keys do, null last.
 
     A row's group id is `values[row] - offset`, or with a table, the table's entry at that position.
     Some ids may have no rows.
@@ -93,22 +145,23 @@ class Codes:
     table: Array | None = None
 
     def ids(self, rows: slice | Array = slice(None)) -> Array:
-        """A new array."""
+        """Returns the group ids of these rows, in a new array."""
         positions = self.values[rows]
         if self.offset or self.table is None:
             positions = np.subtract(positions, self.offset, dtype=np.intp, casting="unsafe")
         return positions if self.table is None else self.table.take(positions)
 
     def spread(self, positions: Array) -> Codes:
-        """The codes of a longer column, given each of its rows' position in this one."""
+        """Returns the codes of a longer column, given each of its rows' position in this one."""
         return Codes(positions, self.size, self.labels, table=self.ids())
 
     def with_ids(self, ids: Array) -> Codes:
+        """Returns codes with the same labels, for rows that have these group ids."""
         return Codes(ids, self.size, self.labels)
 
 
 def microseconds(times: Array) -> Array:
-    """Times as floats that compare across units and backends, with NaN for a missing one."""
+    """Returns times as floats that compare across units and backends, with NaN for null."""
     if times.dtype.kind not in "mM":
         return times.astype(float)
     ticks = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64)
@@ -120,7 +173,10 @@ def microseconds(times: Array) -> Array:
 
 
 def sorted_distinct(values: Array) -> Array:
-    """From NumPy 2.3, `unique` hashes, which on many integers takes ten times as long."""
+    """Returns the distinct values in order.
+
+    From NumPy 2.3, `unique` hashes them, which on many integers takes ten times as long.
+    """
     ordered = np.sort(values)
     is_new = np.ones(len(ordered), bool)
     is_new[1:] = ordered[1:] != ordered[:-1]
@@ -128,6 +184,6 @@ def sorted_distinct(values: Array) -> Array:
 
 
 def ranges(starts: Array, lengths: Array) -> Array:
-    """`arange(start, start + length)` for each pair, end to end."""
+    """Returns `arange(start, start + length)` for each start and length, end to end."""
     offsets: Array = (starts - lengths.cumsum() + lengths).repeat(lengths)
     return offsets + np.arange(len(offsets))

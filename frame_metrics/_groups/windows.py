@@ -1,8 +1,10 @@
-"""`fm.rolling`: statistics over trailing windows, merged from those of each time.
+"""This module has `fm.rolling`, and combines each time's statistics into trailing windows.
 
 No sum is subtracted, so an infinite or huge value leaves no trace once it is out of the window.
 Times are cut into stretches of about one window. Each window is then the tail of one stretch and
-the head of the next, and running merges in both directions give those in linear time.
+the head of the next, and running totals in both directions give those in linear time.
+
+An entry is one row of the statistics by time, such as one store's sums on one day.
 """
 
 from __future__ import annotations
@@ -34,7 +36,7 @@ _ALL, _BACKWARDS = slice(None), slice(None, None, -1)
 
 @dataclass(frozen=True, eq=False)
 class Rolling:
-    """A key that `fm.rolling` makes."""
+    """This is the key that `fm.rolling` returns, before it is resolved against a frame."""
 
     column: ValueSpec
     window: Duration
@@ -47,7 +49,7 @@ def rolling(column: ValueSpec, window: str, *, name: Hashable = None) -> Rolling
     For each time t that a group has, the result has the score of the group's rows in
     (t - window, t], equal to a separate call on those rows. A group whose own times are monthly
     counts by month, whatever their days. Rows with no time are a group of their own.
-    Medians and quantiles do not merge, and are refused.
+    Medians and quantiles cannot be combined across times, and are refused.
 
     Args:
         column: Dates, datetimes, durations or numbers.
@@ -77,7 +79,10 @@ def rolling(column: ValueSpec, window: str, *, name: Hashable = None) -> Rolling
 
 
 def roll_windows(stats: GroupStats, level: Keys, within: Keys) -> GroupStats:
-    """GroupStats by `level`, which has a window, and `within`, from stats by the window's times."""
+    """Returns statistics by `level`, which has a window key, and by the further keys `within`.
+
+    `stats` has the same keys, but with the window's times in place of the window.
+    """
     [window] = windows_in(level)
     is_monthly = _in_monthly_groups(stats, level, window)
     if is_monthly.all() or not is_monthly.any():
@@ -89,7 +94,10 @@ def roll_windows(stats: GroupStats, level: Keys, within: Keys) -> GroupStats:
 
 
 def _in_monthly_groups(stats: GroupStats, level: Keys, window: WindowKey) -> Array:
-    """Tells for each group whether its group's windows count months, and not days."""
+    """Tells for each entry whether its group's windows count months, and not days.
+
+    For a window that is not given in months, one False stands for all the entries.
+    """
     if not window.length.months:
         return np.zeros(1, bool)
     keys = tuple(key for key in level if key is not window)
@@ -104,13 +112,14 @@ def _in_monthly_groups(stats: GroupStats, level: Keys, window: WindowKey) -> Arr
 def _roll(
     stats: GroupStats, level: Keys, within: Keys, window: WindowKey, by_month: bool
 ) -> GroupStats:
+    """Does the work of `roll_windows` for groups that all count months, or that all do not."""
     groups = tuple(key for key in level if key is not window)
     parts = tuple(key for key in within if key not in level)
     times, by_time = stats.parents((window.along,))
     [distinct_times] = times.keys.values()
     first = _first_in_window(stats.backend, distinct_times, window.length, by_month)
 
-    # Each part of a group is a series in time, and a group's place is its series and then its time.
+    # Each part of a group is a series in time. An entry's place sorts it by series, then by time.
     series, by_series = stats.parents((*groups, *parts))
     place = by_series.group * times.size + by_time.group
     order = _ALL if (place[1:] > place[:-1]).all() else place.argsort()
@@ -128,18 +137,18 @@ def _roll(
     if not _has_moments(statistics):
         statistics = {term: values for term, values in statistics.items() if term not in counts}
     stretch = _stretches(first)
-    of_point, of_end = stretch[time], stretch[end]
-    opens = np.diff(origin + of_point, prepend=-1) != 0
+    entry_stretch, end_stretch = stretch[time], stretch[end]
+    opens = np.diff(origin + entry_stretch, prepend=-1) != 0
     heads, tails = _both_ways(statistics, opens)
     tails, heads = _take(tails, oldest), _take(heads, newest)
-    merged = _combine_pairs(tails, heads, of_point[oldest] == of_end)
-    if (lacks_head := of_point[newest] != of_end).any():
-        merged = {term: np.where(lacks_head, tails[term], merged[term]) for term in merged}
-    for term in counts.keys() - merged.keys():
+    combined = _combine_pairs(tails, heads, entry_stretch[oldest] == end_stretch)
+    if (lacks_head := entry_stretch[newest] != end_stretch).any():
+        combined = {term: np.where(lacks_head, tails[term], combined[term]) for term in combined}
+    for term in counts.keys() - combined.keys():
         running = np.zeros(stats.size + 1)
         if counts[term].any():
             counts[term].cumsum(out=running[1:])
-        merged[term] = running[1:][newest] - running[oldest]
+        combined[term] = running[1:][newest] - running[oldest]
 
     def labels(key: Key) -> Column:
         if key is window:
@@ -149,13 +158,13 @@ def _roll(
         return stats.backend.take(stats.keys[key], np.arange(stats.size)[order][newest])
 
     windows = GroupStats(
-        stats.backend, {key: labels(key) for key in (*level, *parts)}, len(end), merged
+        stats.backend, {key: labels(key) for key in (*level, *parts)}, len(end), combined
     )
     return windows if level[-1] is window and not parts else windows.in_key_order()
 
 
 def _first_in_window(backend: Backend, column: Column, window: Duration, by_month: bool) -> Array:
-    """For each distinct time in order, the position of the earliest that its window holds."""
+    """Returns, for each distinct time in order, the position of the first time in its window."""
     times = backend.times(column)
     known = times[~np.isnan(times)]
     if window.unit == "i" and calendar_code(known):
@@ -180,9 +189,10 @@ def _first_in_window(backend: Backend, column: Column, window: Duration, by_mont
 
 
 def _windows_of_parts(place: Array, group: Array, time: Array, first: Array) -> tuple[Array, Array]:
-    """Each window of a group that holds some of a part: the part's newest group, and the end.
+    """Returns each part's newest entry in each window that holds any, and the window's last time.
 
-    A group is the newest from its own time until it leaves the window or the next group comes.
+    A part is a piece of a group, such as a cluster. It needs a window at each of its group's times.
+    An entry is the newest from its own time until it leaves the window or the next entry comes.
     """
     size = len(first)
     until = first.searchsorted(time, "right")
@@ -194,7 +204,10 @@ def _windows_of_parts(place: Array, group: Array, time: Array, first: Array) -> 
 
 
 def _count_below(rising: Array, limits: Array, size: int) -> Array:
-    """`searchsorted` for distinct integers under `size`, through a table if that is small."""
+    """Returns how many of the `rising` integers, distinct and under `size`, lie below each limit.
+
+    Where `size` is small, a table of the answers is faster than `searchsorted`.
+    """
     if size > 4 * len(rising):
         return rising.searchsorted(limits)
     below = np.zeros(size + 1, np.intp)
@@ -203,7 +216,10 @@ def _count_below(rising: Array, limits: Array, size: int) -> Array:
 
 
 def _stretches(first: Array) -> Array:
-    """Each time's stretch. Its window starts in the stretch before, or at its own one's start."""
+    """Returns the number of each time's stretch.
+
+    A time's window starts in the stretch before, or at the very start of the time's own stretch.
+    """
     beyond = first.searchsorted(np.arange(len(first)), "right")
     opens, start = np.zeros(len(first), np.intp), 0
     while start < len(first):
@@ -217,7 +233,7 @@ def _take(parts: Parts, positions: slice | Array) -> dict[Term, Array]:
 
 
 class _Pairs:
-    """The `Combiner` for parts in two rows."""
+    """This `Combiner` combines two arrays of statistics, element by element."""
 
     def add(self, parts: Array) -> Array:
         return np.asarray(parts[0] + parts[1])
@@ -230,13 +246,13 @@ class _Pairs:
 
 
 def _combine_pairs(earlier: Parts, later: Parts, is_alone: Array) -> dict[Term, Array]:
-    """Each earlier part merged with its later one, unless that is to stand alone."""
+    """Combines each earlier entry with its later one, but keeps just the later where `is_alone`."""
     pair: Any = np.stack if _has_moments(later) else tuple  # Only moments do arithmetic on pairs.
-    merged = combine_statistics({t: pair([earlier[t], later[t]]) for t in later}, _Pairs())
+    combined = combine_statistics({t: pair([earlier[t], later[t]]) for t in later}, _Pairs())
     alone = np.flatnonzero(is_alone)
-    for term, values in merged.items():
+    for term, values in combined.items():
         values[alone] = later[term][alone]
-    return merged
+    return combined
 
 
 def _has_moments(parts: Parts) -> bool:
@@ -244,7 +260,7 @@ def _has_moments(parts: Parts) -> bool:
 
 
 def _both_ways(parts: Parts, opens: Array) -> tuple[Parts, Parts]:
-    """Each part merged back to the start of its stretch, and on to its end."""
+    """Combines each entry back to its stretch's start (the heads), and on to its end (tails)."""
     closes = np.roll(opens, -1)
     heads, tails = at_once(
         len(opens),
@@ -255,7 +271,10 @@ def _both_ways(parts: Parts, opens: Array) -> tuple[Parts, Parts]:
 
 
 def _running(parts: Parts, opens: Array) -> dict[Term, Array]:
-    """Each part merged with those before it, back to the last that `opens` a stretch."""
+    """Returns each entry combined with those before it, back to the one that `opens` its stretch.
+
+    Neighbours are combined in pairs and the pairs by recursion, so that every step is on arrays.
+    """
     size = len(opens)
     if opens.all():
         return dict(parts)
