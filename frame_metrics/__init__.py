@@ -6,8 +6,10 @@ expressions.
 
 from frame_metrics import _accessor, ops  # noqa: F401
 from frame_metrics._calls.align.align import align
+from frame_metrics._calls.check import CheckFailed, check
 from frame_metrics._calls.compare import compare
 from frame_metrics._calls.errors import errors
+from frame_metrics._calls.example_data import example_data
 from frame_metrics._calls.explain_change import explain_change
 from frame_metrics._calls.list_metrics import list_metrics
 from frame_metrics._calls.quantile_eval import bands, quantile_eval
@@ -25,6 +27,7 @@ from frame_metrics._reporting.plot import plot
 from frame_metrics._reporting.report import Report, report
 
 __all__ = [
+    "CheckFailed",
     "ColumnNotFoundError",
     "History",
     "Metric",
@@ -32,9 +35,11 @@ __all__ = [
     "align",
     "bands",
     "bins",
+    "check",
     "compare",
     "error_quantile",
     "errors",
+    "example_data",
     "explain_change",
     "huber",
     "list_metrics",

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 
 from frame_metrics._calls.align.align import align
+from frame_metrics._calls.check import check
 from frame_metrics._calls.compare import compare
 from frame_metrics._calls.errors import errors
 from frame_metrics._calls.explain_change import explain_change
@@ -62,6 +63,7 @@ class FrameMetrics:
     regr_eval = _Forward(regr_eval)
     errors = _Forward(errors)
     quantile_eval = _Forward(quantile_eval)
+    check = _Forward(check)
     compare = _Forward(compare)
     explain_change = _Forward(explain_change)
     worst_segments = _Forward(worst_segments)

@@ -108,3 +108,14 @@ def scores(rows):
 
 
 NAMES = list(scores([(1, 2, 1)]))
+
+
+def with_one_more_unit(values, confidence):
+    """The interval of a mean of signed values, where skew does not widen it."""
+    from scipy import stats
+
+    influence = (values - values.mean()) / len(values)
+    typical = math.sqrt((influence**4).sum() / (influence**2).sum())
+    critical = stats.t.ppf((1 + confidence) / 2, len(values) - 1)
+    reach = typical + critical * math.hypot(stats.sem(values), typical)
+    return values.mean() - reach, values.mean() + reach

@@ -82,7 +82,7 @@ def worsened(y, p, metric, factor):
 
 
 def intervals(name, units, runs=2000):
-    """By metric, the percentages of runs whose 95% interval misses, and that have none."""
+    """By metric, what `misses` gives for 95% intervals."""
     whole = population(name)
     everything = as_frame(y=whole.y[None], p=whole.p[None], rival=whole.rival[None])
     drawn = whole.draw(np.random.default_rng(1), runs, units)
@@ -93,13 +93,77 @@ def intervals(name, units, runs=2000):
     truth["diff"] = fm.compare(everything, "y", ["p"], **gap)["diff"][0]
     compared = fm.compare(frame, "y", ["p"], "run", **gap, **options)[::2].reset_index()
     table = table.join(compared[["diff_low", "diff_high"]])
-    return {
-        m: (
-            percent((table[f"{m}_low"] > truth[m]) | (table[f"{m}_high"] < truth[m])),
-            percent(table[f"{m}_low"].isna()),
+    return {m: misses(table, m, truth[m]) for m in (*WITH_INTERVALS, "diff")}
+
+
+def misses(table, name, truth):
+    """The percentages of the intervals shown that miss, and of the runs that show one."""
+    low, high = table[f"{name}_low"], table[f"{name}_high"]
+    return percent(((low > truth) | (high < truth))[low.notna()]), percent(low.notna())
+
+
+def rare_events(metric, rows=50, runs=2000):
+    """Intervals for a perfect model of claims that come at a rate of 0.05."""
+    y = np.random.default_rng(7).poisson(0.05, (runs, rows, 1))
+    table = fm.regr_eval(
+        as_frame(y=y, p=0.05), "y", "p", "run", metrics=metric, ci=0.95, cluster=False
+    )
+    truth = {"ae_ratio": 1, "pbias": 0, "bias": 0, "rmse": 0.05**0.5, "mae": 0.1 * np.exp(-0.05)}
+    return misses(table, metric, truth[metric])
+
+
+def shared_shocks(name, runs=500):
+    """Intervals under a History's default, on 30 series whose 40 days each have a shock for all."""
+    rng = np.random.default_rng(8)
+    errors = rng.normal(0, 1, (runs, 1, 40)) + rng.normal(0, 1, (runs, 30, 40))
+    frame = as_frame(y=0 * errors + 9, p=errors + 9, t=np.arange(40))
+    history = fm.History(pd.DataFrame({"unit": range(30), "t": -1, "y": 9}), "unit", "t")
+    options = {"history": history, "ci": 0.95}
+    if name == "bias":
+        return misses(fm.regr_eval(frame, "y", "p", "run", metrics=name, **options), name, 0)
+    halves = fm.bins("t", "20i")
+    return misses(fm.explain_change(frame, "y", "p", "run", period=halves, **options), "diff", 0)
+
+
+def five_blocks(metric, runs=2000):
+    """Intervals for one series with overlapping 12-step errors, in five blocks of time."""
+    shocks = np.random.default_rng(9).normal(size=(runs, 1, 252)).cumsum(axis=-1)
+    errors = shocks[..., 12:] - shocks[..., :-12]
+    frame = as_frame(y=0 * errors + 99, p=errors + 99, t=np.arange(240))
+    options = {"metrics": metric, "ci": 0.95, "cluster": fm.bins("t", 5)}
+    truth = {"bias": 0, "rmse": 12**0.5, "mae": (24 / np.pi) ** 0.5}[metric]
+    return misses(fm.regr_eval(frame, "y", "p", "run", **options), metric, truth)
+
+
+def unequal_periods(name, runs=2000):
+    """Intervals for the change in RMSE from 200 rows to 10, where there is none."""
+    y, p, _ = population(name).draw(np.random.default_rng(10), runs, 210)
+    frame = as_frame(y=y, p=p).assign(t=lambda rows: rows["unit"] >= 200)
+    options = {"period": "t", "metric": "rmse", "ci": 0.95, "cluster": population(name).cluster}
+    return misses(fm.explain_change(frame, "y", "p", "run", **options), "diff", 0)
+
+
+def at_the_tolerance(name, metric, units=30, runs=2000):
+    """The percentage of runs that call a model worse which is behind by exactly the tolerance."""
+    y, a, b = _equal_models(name, runs, units, 11)
+    table = fm.compare(
+        as_frame(y=y, a=a, b=worsened(y, b, metric, 1.05)), "y", "b", "run", baseline="a",
+        metric=metric, tolerance=0.05, cluster=population(name).cluster,
+    )[::2]  # fmt: skip
+    return percent((table["p_value"] < 0.05) & (table["diff"] > 0))
+
+
+def gate(name, units=30, runs=200):
+    """The percentage of runs in which the gate passes an equal model in 100 segments."""
+    passed = []
+    for run in range(runs):
+        y, a, b = _equal_models(name, 100, units, run)
+        options = {"baseline": "a", "tolerance": 0.05, "cluster": population(name).cluster}
+        frame = as_frame(y=y, a=a, b=b).eval("unit = 1000 * run + unit")
+        passed.append(
+            fm.check(frame, "y", "b", "run", on_failure="return", **options)["passed"].all()
         )
-        for m in (*WITH_INTERVALS, "diff")
-    }
+    return percent(passed)
 
 
 def _equal_models(name, runs, units, seed):
@@ -190,6 +254,14 @@ def one_series(blocks, runs=2000):
     return percent(table.groupby("run")["p_value"].min() < 0.05)
 
 
+HARD_CASES = {
+    "Rare events, 50 rows": (rare_events, ["ae_ratio", "pbias", "bias", "mae", "rmse"]),
+    "Shared shocks": (shared_shocks, ["bias", "explain_change"]),
+    "One series in five blocks": (five_blocks, ["mae", "rmse", "bias"]),
+    "200 units against 10": (unequal_periods, ["normal", "counts", "t(3)"]),
+}
+
+
 def sizes(name, for_segments=False):
     """A segment needs 30 rows, so a search of single rows starts from more of them."""
     return (60, 2000) if for_segments and not population(name).cluster else (10, 30, 200)
@@ -205,7 +277,7 @@ def _print_table(title, header, rows):
 if __name__ == "__main__":
     names = GENERATED + (REAL if os.environ.get("FRAME_METRICS_DATA") else [])
     _print_table(
-        "Intervals that miss (and that are withheld)",
+        "Misses among the intervals shown (and the runs that show one)",
         ["data", "units", *WITH_INTERVALS, "diff"],
         ((n, k, intervals(n, k).values()) for n in names for k in sizes(n)),
     )
@@ -224,6 +296,14 @@ if __name__ == "__main__":
         ["data", "units", *TESTED],
         ((n, k, [segments(n, k, m) for m in TESTED]) for n in names for k in sizes(n, True)),
     )
+    print("\n| case | misses | shown |\n|---|---|---|")
+    for case, (run, choices) in HARD_CASES.items():
+        for choice in choices:
+            print("| {}: {} | {:.1f} | {:.0f} |".format(case, choice, *run(choice)), flush=True)
+    print("\n| data | worse at the tolerance, mae | rmse | the gate passes |\n|---|---|---|---|")
+    for name in names:
+        false = (f"{at_the_tolerance(name, metric):.1f}" for metric in ("mae", "rmse"))
+        print(f"| {name} | {' | '.join(false)} | {gate(name):.0f} |", flush=True)
     print(f"\nA 1.6x store beside a 10x store is found in {hidden_store():.0f}% of runs.")
     print(f"Biases of 1 and -1 have a winner in {mirrored_biases():.1f}%.")
     print(f"One series: {one_series(False):.1f}% by rows, and {one_series(5):.1f}% in five blocks.")

@@ -252,3 +252,13 @@ def test_car_parts_as_a_table_of_sales(published):
     )
     check_same(table, whole)
     assert table["wape"] == close([1.5999522], rel=1e-6)
+
+
+def test_the_example_tables_hold_the_same_data():
+    forecasts, sales, panel = map(fm.example_data, ("forecasts", "sales", "panel"))
+    aligned = forecasts.metrics.align(
+        "sold", "forecast", actuals=sales, series=["store", "item"], time="date", origin="snapshot",
+        model="version", every="1mo", keep=["category", "price"], absent_actuals="zero",
+    )  # fmt: skip
+    names = list(panel)[:9]
+    assert as_lists(aligned.query("lag == 1")[names]) == as_lists(panel[names])

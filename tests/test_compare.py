@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from backends import PANDAS, check, check_same, close
+from oracle import with_one_more_unit
 from scipy import stats
 
 import frame_metrics as fm
@@ -20,6 +21,7 @@ def test_two_models_get_the_paired_t_test(backend, data):
     assert list(table)[:6] == ["model", "n", "n_missing", "n_zero", "n_unpaired", "mae"]
     assert list(table)[6:] == [
         "rank",
+        "reference",
         "skill",
         "diff",
         "diff_low",
@@ -30,7 +32,7 @@ def test_two_models_get_the_paired_t_test(backend, data):
     ]
     a, b = (np.abs(data[name] - data["y"]) for name in "ab")
     test = stats.ttest_rel(b, a)
-    low, high = test.confidence_interval()
+    low, high = with_one_more_unit(b - a, 0.95)
     check(table, rank=[2, 1], skill=[1 - b.mean() / a.mean(), 0], diff=[b.mean() - a.mean(), 0])
     check(table, diff_low=[low, None], diff_high=[high, None], p_value=[test.pvalue, None])
 
@@ -65,8 +67,8 @@ def test_direction_and_ties(local):
     data = {"y": y, "low": y - 2, "near": y + 1, "same": y + 1, "high": y + 2}
     models = list(data)[1:]
     table = local.call(fm.compare, data, "y", models, metric="bias", cluster=False)
-    check(table, rank=[3, 1, 1, 3], skill=[None] * 4, diff=[-3, 0, 0, 1], p_value=[0, None, 1, 0])
-    check(table, verdict=["worse", "reference", "unclear", "worse"])
+    check(table, rank=[3, 1, 1, 3], skill=[None] * 4, diff=[-3, 0, 0, 1], reference=["near"] * 4)
+    check(table, p_value=[None, None, 1, None], verdict=["unclear", "reference", *["unclear"] * 2])
     table = local.call(fm.compare, data, "y", models, metric="max_error", cluster=False)
     check(table, rank=[3, 1, 1, 3], p_value=[None] * 4)
 
@@ -120,7 +122,11 @@ def test_common_rows_are_ranked_however_few(eager):
 
 
 def test_nothing_is_tested_until_the_call_says_what_is_independent(data):
-    assert list(PANDAS.call(fm.compare, data, "y", ["a", "b"]))[-3:] == ["rank", "skill", "diff"]
+    assert list(PANDAS.call(fm.compare, data, "y", ["a", "b"]))[-3:] == [
+        "reference",
+        "skill",
+        "diff",
+    ]
     for option in ({"ci": 0.9}, {"tolerance": 0.02}):
         with pytest.raises(ValueError, match="Pass cluster= .* or cluster=False"):
             PANDAS.call(fm.compare, data, "y", ["a", "b"], **option)
@@ -167,7 +173,7 @@ def test_one_differing_row_is_no_finding():
     assert PANDAS.call(fm.compare, data, "y", ["a", "b"], cluster=False)["p_value"][1] > 0.3
 
 
-def test_a_release_gate(backend):
+def test_verdicts_and_tolerance(backend):
     rng = np.random.default_rng(0)
     miss = rng.uniform(1, 2, (6, 40))
     factors = np.array([0.5, 1.01, 1.5, np.nan, np.inf, 1])[:, None]
@@ -227,3 +233,47 @@ def test_value_added_step_by_step(local, data):
     assert table["p_value"][2] == close(2 * pair["p_value"][0])
     named = local.call(fm.compare, data | {"previous": data["c"]}, "y", ["a"], baseline="previous")
     assert named["model"] == ["a", "previous"]
+
+
+@pytest.mark.parametrize(("metric", "power"), [("mae", 1), ("rmse", 2)])
+@pytest.mark.parametrize("order", ["ca", "ac"])
+def test_the_tolerance_is_tested(backend, data, metric, power, order):
+    options = {"baseline": order[1], "metric": metric, "tolerance": 0.1, "cluster": False}
+    table = backend.call(fm.compare, data, "y", order[0], **options)
+    own, other = (abs(data[name] - data["y"]) ** power for name in order)
+    k = 1.1 if order == "ca" else 0.9
+    check(table, p_value=[stats.ttest_rel(own, k**power * other).pvalue, None])
+
+
+def test_part_time_models_do_not_blank_the_board(backend):
+    half = [1, 1, None, None]
+    data = {"y": [0] * 4, "a": [2] * 4, "b": [3] * 4, "early": half, "late": half[::-1]}
+    table = backend.call(fm.compare, data, "y", list(data)[1:])
+    check(table, rank=[1, 2, None, None], n=[4, 4, 0, 0], n_unpaired=[0, 0, 2, 2])
+    check(backend.call(fm.compare, data | {"late": half}, "y", list(data)[1:]), rank=[3, 4, 1, 1])
+
+
+@pytest.mark.parametrize("options", [{"cluster": False}, {"average_over": "id"}], ids=str)
+def test_pairwise_is_a_call_for_each_pair(backend, data, options):
+    rows = np.arange(60)
+    data = data | {
+        "b": np.where(rows < 20, np.nan, data["b"]),
+        "c": np.where(rows >= 35, np.nan, data["c"]),
+    }
+    options = options | {"baseline": "a", "metric": ["mae", "bias"]}
+    table = backend.call(fm.compare, data, "y", ["c", "b"], missing="pairwise", **options)
+    for i, model in enumerate("cb"):
+        pair = PANDAS.call(fm.compare, data, "y", model, **options)
+        for name in {"n", "n_unpaired", "mae", "bias", "skill", "diff", "gmean_skill"} & set(pair):
+            assert table[name][i] == close(pair[name][0]), name
+        assert table["p_value"][i] == close(min(2 * pair["p_value"][0], 1))
+    check(table, rank=stats.rankdata(-np.array(table["skill"])).tolist(), reference=["a"] * 3)
+    check(table, n=[35, 40, 60])
+    with pytest.raises(ValueError, match="Pass that model as baseline="):
+        backend.call(fm.compare, data, "y", ["c", "b"], missing="pairwise")
+
+
+def test_clipped_units_are_counted(local):
+    data = {"id": range(10), "y": [0] * 10, "a": [1] * 10, "base": [0] + [1.3] * 9}
+    table = local.call(fm.compare, data, "y", "a", baseline="base", average_over="id")
+    check(table, n_clipped=[1, 0])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from backends import PANDAS, check, close
-from scipy import stats
+from oracle import with_one_more_unit
 
 import frame_metrics as fm
 
@@ -94,11 +94,12 @@ def test_a_series_in_both_periods_is_paired(backend):
     )
     frame["p"] = np.append(before, before + change)
     table = explained(backend, frame, metric="mae", ci=0.9, cluster="item")
-    low, high = stats.ttest_1samp(change, 0).confidence_interval(0.9)
+    low, high = with_one_more_unit(change, 0.9)
     check(table, diff=change.mean(), diff_low=low, diff_high=high)
     table = explained(backend, frame, metric="mae", ci=0.9, cluster=False)
-    error = np.hypot(stats.sem(before), stats.sem(before + change))
-    check(table, diff_high=change.mean() + error * stats.t.ppf(0.95, 29))
+    own = pd.DataFrame(PANDAS.eval(frame, by="month", metrics="mae", ci=0.9, cluster=False))
+    reach = np.hypot(own["mae_high"][1] - own["mae"][1], own["mae"][0] - own["mae_low"][0])
+    check(table, diff_high=change.mean() + reach)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import simulation
 from backends import PANDAS, check, check_same, close
+from oracle import with_one_more_unit
 from scipy import stats
 
 import frame_metrics as fm
@@ -23,9 +24,9 @@ def data():
     }
 
 
-def test_symmetric_errors_give_students_interval():
+def test_symmetric_errors_allow_for_one_more_unit():
     errors = np.array([-3, -2, -2, -1, 1, 2, 2, 3] * 2) + 0.5
-    low, high = stats.ttest_1samp(errors, 0).confidence_interval(0.9)
+    low, high = with_one_more_unit(errors, 0.9)
     check(
         PANDAS.eval({"y": np.zeros(16), "p": errors}, metrics="bias", ci=0.9, cluster=False),
         bias_low=low,
@@ -90,8 +91,9 @@ def test_intervals_stay_in_range_and_small_groups_have_none(local):
         "p": [2, 3, 4, 5, 1, 1, 1, 1, 1, 99, *[1.1] * 5],
     }
     table = local.eval(data, by="k", metrics=["rmse", fm.within(1)], ci=0.99, cluster=False)
-    # In the second group one row holds all the error, so it says nothing of how large others are.
-    check(table, rmse_low=[None, None, 0.1], within_1_high=[None, 1, 1])
+    # The first group has too few rows, and the third no variance. One row holds all the second's.
+    check(table, rmse_low=[None, close(0, abs=1e-3), None], within_1_high=[None, 1, 1])
+    assert table["rmse_high"][1] > 1000
     long = local.eval(data, by="k", metrics="rmse", ci=0.99, cluster=False, layout="long")
     check(long, value_low=table["rmse_low"], value_high=table["rmse_high"])
 
@@ -184,3 +186,43 @@ def test_an_interval_for_a_loss_never_starts_at_zero():
     table = fm.regr_eval(frame, "y", "p", "run", metrics="wape", ci=0.95, cluster=False)
     assert table["wape_low"].count() > 50
     assert table["wape_low"].min() > 0
+
+
+def claims(events=(0, 2, 9), rows=50):
+    y = np.array([np.arange(rows) < count for count in events]).ravel() * 1.0
+    data = {"k": np.arange(len(events)).repeat(rows), "id": np.arange(len(y)) // 5, "y": y}
+    return data | {"p": 0.05 + 0 * y, "low": np.linspace(0.005, 0.015, len(y))}
+
+
+def test_rare_events_get_the_exact_poisson_interval(backend):
+    table = backend.eval(claims(), by="k", metrics=["ae_ratio", "pbias"], ci=0.95, cluster=False)
+    low, high = stats.chi2.ppf(0.025, 4) / 5, stats.chi2.ppf(0.975, [2, 6]) / 5
+    assert table["ae_ratio_low"][:2] + table["ae_ratio_high"][:2] == close([0, low, *high])
+    assert table["pbias_low"][:2] + table["pbias_high"][:2] == close(
+        [None, 1 / high[1] - 1, None, 1 / low - 1]
+    )
+
+
+@pytest.mark.parametrize("cluster", [False, "id"])
+def test_a_group_with_no_event_has_no_interval_or_verdict(backend, cluster):
+    table = backend.call(fm.compare, claims(), "y", "low", "k", baseline="p", cluster=cluster)
+    assert (table["verdict"][0], table["p_value"][0], table["diff_low"][0]) == (
+        "unclear",
+        None,
+        None,
+    )
+    table = backend.eval(claims(), "y", "low", by="k", metrics="mae", ci=0.95, cluster=cluster)
+    assert [low is None for low in table["mae_low"]] == [True, False, False]
+
+
+def test_the_most_cautious_way_of_clustering_counts(backend, data):
+    data = data | {"q": data["p"] + np.sin(data["t"]), "few": data["id"] % 3}
+
+    def run(cluster):
+        options = {"ci": 0.9, "cluster": cluster}
+        table = backend.eval(data, metrics=["mae", "r2"], **options)
+        return table | backend.call(fm.compare, data, "y", ["q", "p"], **options)
+
+    both, *ways = map(run, ([["id"], ["t"], ["few"]], "id", "t"))
+    for name, widest in (("mae_low", min), ("r2_high", max), ("diff_low", min), ("p_value", max)):
+        assert both[name][0] == close(widest(way[name][0] for way in ways))

@@ -378,7 +378,6 @@ def test_the_answer_counts_each_models_segments_and_lists_series_that_are_their_
     report = fm.report(frame, "y", ["a", "b"], "id", cluster="id")
     page = report._repr_html_()
     assert "is a in 1 and b in 5. Models tie in 1. The other 1 cannot be ranked." in page
-    assert "as a few of them hold most of the error" in page
     assert "always predicting their average would do better" in page
     assert list(report.tables["worst segments of a"]["segment"]) == ["id = 1"]
 

@@ -261,3 +261,23 @@ def test_dead_items_do_not_crowd_out_the_findings(published):
     rest = sums.sum() - sums
     excess = sums["miss"] - sums["y"] * rest["miss"] / rest["y"]
     check(table, excess=excess.nlargest(10).tolist())
+
+
+@pytest.mark.parametrize("metric", ["mae", "rmse", "wape"])
+@pytest.mark.parametrize("cluster", [False, [["kind"], ["day"]]], ids=str)
+def test_where_a_model_got_worse(local, rows, metric, cluster):
+    # Store 1 is the hardest for both models, and in store 2 the new one is worse than the old.
+    hard, worse = rows["store"] == 1, rows["store"] == 2
+    old = np.where(
+        rows["price"] < 5, np.nan, rows["y"] + np.roll(rows["noise"], 1) * (1 + 5 * hard)
+    )
+    data = planted(rows | {"old": old}, np.select([hard, worse], [5, 1.4], 0.8))
+    options = {"baseline": "old", "metric": metric, "cluster": cluster}
+    table = local.call(fm.worst_segments, data, "y", "p", ["store", "region"], **options)
+    inside = {name: column[worse] for name, column in data.items()}
+    pair = PANDAS.call(
+        fm.compare, inside, "y", "p", baseline="old", metric=[metric, "sum_abs_error"]
+    )
+    check(table, segment="store = 2", n=pair["n"][0], n_unpaired=pair["n_unpaired"][0])
+    check(table, **{metric: pair[metric][0], f"{metric}_baseline": pair[metric][1]})
+    assert metric == "rmse" or table["excess"] == close([-np.diff(pair["sum_abs_error"])[0]])

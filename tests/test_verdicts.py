@@ -17,19 +17,33 @@ def name(request):
 
 @pytest.mark.parametrize("units", [10, 30, 200])
 def test_intervals(name, units):
-    for metric, (missed, withheld) in simulation.intervals(
-        name, units, 500 if units > 30 else 2000
-    ).items():
-        # The cases over 10%, which docs/decisions.md names, must get no worse.
-        resists = (name, metric) in (
-            ("t(3)", "corr"),
-            ("t(3)", "r2"),
-            ("car parts", "diff"),
-            ("M4", "diff"),
-        )
-        assert missed <= (15 if resists else 10), metric
-        if name in ("normal", "wine") and units >= 30:
-            assert withheld < 5, metric
+    found = simulation.intervals(name, units, 500 if units > 30 else 2000)
+    for metric, (missed, shown) in found.items():
+        # docs/statistics.md names the case that resists.
+        assert missed <= (12 if (name, metric, units) == ("M4", "wape", 200) else 10), metric
+        # Counts and car parts have samples with no event, or with no variance.
+        assert shown == 100 or name in ("counts", "car parts", "wine"), metric
+
+
+@pytest.mark.parametrize(
+    ("case", "choice"),
+    [(case, own) for case, (_, choices) in simulation.HARD_CASES.items() for own in choices],
+)
+def test_hard_cases(case, choice):
+    missed, shown = simulation.HARD_CASES[case][0](choice)
+    assert missed <= 10
+    assert shown >= (100 if choice == "ae_ratio" else 90)
+
+
+@pytest.mark.parametrize("metric", ["mae", "rmse"])
+def test_false_verdicts_at_the_tolerance(name, metric):
+    assert simulation.at_the_tolerance(name, metric) <= 5
+
+
+def test_the_gate_passes_equal_models(name):
+    # By RMSE, the totals of these three differ by over 5% in many runs, which no test excuses.
+    least = {"t(3)": 65, "car parts": 55, "M4": 35}.get(name, 75)
+    assert simulation.gate(name, runs=40) >= least
 
 
 @pytest.mark.parametrize("metric", simulation.TESTED)

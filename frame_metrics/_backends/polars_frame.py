@@ -23,7 +23,12 @@ from frame_metrics._groups.keys import Field, FieldKey
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
 _FLOAT_BITS: dict[Any, int] = {pl.Float16: 16, pl.Float32: 32}
-_DTYPES: dict[Any, pl.DataType] = {int: pl.Int64(), float: pl.Float64(), str: pl.String()}
+_DTYPES: dict[Any, pl.DataType] = {
+    int: pl.Int64(),
+    float: pl.Float64(),
+    str: pl.String(),
+    bool: pl.Boolean(),
+}
 _CONVERSIONS = {
     "durations": "pl.col(name).dt.total_seconds(fractional=True)",
     "dates": 'pl.col(name).dt.epoch("s")',

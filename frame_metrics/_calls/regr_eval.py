@@ -78,8 +78,9 @@ def regr_eval(
         ci: A confidence level such as 0.95. Adds `<metric>_low` and `<metric>_high` for each
             metric that has an interval. The call must say what is independent.
         cluster: What is independent: the keys whose rows move together, such as a series, or
-            False for independent rows. Default: the units of `average_over`, or else the
-            history's series.
+            False for independent rows. A list of lists gives several ways, of which the most
+            cautious counts. Default: the units of `average_over`, or else the history's series and,
+            as a second way, its time.
 
     Returns:
         One row per group and model: the keys, `level`, `model`, `n`, `n_missing`, `n_zero` and

@@ -110,6 +110,8 @@ def read_point(argument: str, given: object) -> Point:
         return Point("numbers", check_number(argument, given, -math.inf))
     if isinstance(given, dt.datetime):
         given = given.replace(tzinfo=None)
+    elif isinstance(given, str):  # A point is on the local clock, whatever zone it is written in.
+        given = re.sub(r"(:\d\d[\d.]*)(Z|[+-][\d:]+)$", r"\1", given)
     if isinstance(given, str | dt.date | np.datetime64) and re.match(r"\d{4}-", str(given)):
         with suppress(ValueError):
             return Point("dates", float(np.array(given, "M8[us]").astype(np.int64)))

@@ -75,7 +75,7 @@ def _test(report: ReportData, runner_up: int) -> str:
 
 
 def assumption(report: ReportData) -> str:
-    keys = (report.plan.independence or Independence()).clusters or report.plan.grain.units
+    keys = (report.plan.independence or Independence()).ways[0] or report.plan.grain.units
     if keys:
         unit = " and ".join(words.short(key.name) for key in keys)
         return f"if each {unit} is independent of the others"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._scoring.comparison import Comparison
 from frame_metrics._scoring.evaluation import needed_for_table, schema_of, table_of
-from frame_metrics._scoring.pairing import on_shared_rows
+from frame_metrics._scoring.pairing import on_shared_rows, on_shared_units
 from frame_metrics._scoring.plan import Plan
 from frame_metrics._scoring.result import LevelTable, Schema
 from frame_metrics._scoring.run import start
@@ -41,7 +41,7 @@ class ReportData:
         self.time = next((key for key in self.by if plan.frame.is_time(key)), None)
         # A time key gets a section of its own, so the segments are those of the other keys.
         self.segment_keys = tuple(key for key in self.by if key is not self.time) or self.by
-        self._comparison = comparison = Comparison(plan, ranking)
+        self._comparison = comparison = Comparison(plan, (ranking,))
         self.models: Sequence[Model] = plan.models
         if self.has_rivals:
             self.models = on_shared_rows(plan, self.run.rows, (), comparison.min_coverage)
@@ -56,7 +56,7 @@ class ReportData:
             list(levels.values())[::-1],
             models=self.models,
             independence=plan.independence,
-            ranked_by=ranking if self.has_rivals else None,
+            pair_units=partial(on_shared_units, metric=ranking),
             needs=needs,
         )
         self._levels = {frozenset(level.keys): level for level in scored}

@@ -38,13 +38,13 @@ def unusual_segments(
     plan, frame, independence = report.plan, report.plan.frame, report.plan.independence
     sum_to, units = plan.grain
     if independence == Independence() and (units or sum_to):  # It is they that are independent.
-        independence = Independence(units or union(plan.by, sum_to or ()))
+        independence = Independence((units or union(plan.by, sum_to or ()),))
     bins: int | None = _BINS
     if among is None:  # Keys name things, so numeric ones are not binned.
         specs = (key.name if _is_column(frame, key) else key.spec for key in report.by)
         among = [s for s in specs if is_label(s.column if isinstance(s, Bins) else s)]
         bins = None
-        if len(report.by) == 1 and plan.independence == Independence(report.by):
+        if len(report.by) == 1 and plan.independence == Independence((report.by,)):
             independence = None  # Each segment is one cluster, which no test can judge.
     if not isinstance(frame, LocalFrame) or not as_list(among):
         return

@@ -1,7 +1,7 @@
-"""Splits the change in a score between two periods among the segments."""
+"""This module splits the change in a score between two periods among the segments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from frame_metrics._formulas.terms import ZERO, Term
 from frame_metrics._groups.bins import BinKey
 from frame_metrics._groups.group_stats import GroupStats, Membership
 from frame_metrics._groups.keys import Key, Keys, union
-from frame_metrics._scoring.differences import standard_errors
-from frame_metrics._scoring.influence import Influence
-from frame_metrics._scoring.observations import Level, Observations
+from frame_metrics._scoring.differences import Gaps
+from frame_metrics._scoring.influence import FEWEST_UNITS, Influence
+from frame_metrics._scoring.intervals import widest
+from frame_metrics._scoring.observations import Level
 from frame_metrics._scoring.periods import PeriodChoice
 from frame_metrics._scoring.plan import Plan
 from frame_metrics._scoring.result import LevelTable
@@ -31,6 +32,8 @@ _PERIODS = ("period_before", "period_after")
 
 
 class Explained(NamedTuple):
+    """This is one level's table of effects, with the overall change that they add up to."""
+
     scores: LevelTable
     # The labels of the two periods, and each model's score in them.
     periods: list[Any]
@@ -38,7 +41,7 @@ class Explained(NamedTuple):
 
 
 class _Side(NamedTuple):
-    """One period's statistics: of each segment, 0 where it has no rows, and of all together."""
+    """A side is one period's statistics: of each segment, and of all together."""
 
     segments: GroupStats
     whole: GroupStats
@@ -119,9 +122,9 @@ class Change:
             )
         if self.ci is not None:
             shown = np.unique(stats.parents(keys)[1].group[inside])
-            margin = factor * self._margins(level, level.rows.lookup(periods, side_of))[:, shown]
-            columns["diff"] = diff = columns["after"] - columns["before"]
-            columns["diff_low"], columns["diff_high"] = diff - margin, diff + margin
+            ends = factor * self._interval(level, level.rows.lookup(periods, side_of))[:, :, shown]
+            columns["diff"] = columns["after"] - columns["before"]
+            columns["diff_low"], columns["diff_high"] = ends
         names = [choice.describe(own) for own in chosen]
         for name, text in zip(_PERIODS, names, strict=True):
             columns[name] = np.full(columns["before"].shape, text)
@@ -129,22 +132,33 @@ class Change:
         table = LevelTable(level.rows.labelled(segments), columns)
         return Explained(table, names, factor * np.array(overall))
 
-    def _margins(self, level: Level, side: Term) -> Array:
-        """Returns half the width of each interval. A cluster that is in both periods is paired."""
+    def _interval(self, level: Level, side: Term) -> Array:
+        """Returns the ends of each segment's interval. A cluster in both periods is paired."""
         assert self.ci is not None
         assert self.plan.independence is not None
-        clusters = self.plan.independence.clusters
+        ways = self.plan.independence.ways
         models = [model.only(side == i) for model in level.observations.models for i in (0, 1)]
-        [both] = Observations(level.rows, models).score((self.metric,), [level.keys[:-1]], clusters)
+        observations = replace(level.observations, models=models)
+        [both] = observations.score((self.metric,), [level.keys[:-1]], ways[0])
         earlier = np.arange(len(models)) // 2 * 2
         reference = np.broadcast_to(earlier[:, None], (len(models), both.stats.size))
-        scores = both.formulas(self.metric)
-        errors = standard_errors(self.plan, Influence(both, clusters), scores, reference, False)
-        return errors.margin((1 - self.ci) / 2)[1::2]
+        scores, found = both.formulas(self.metric), []
+        for way in ways:
+            influence = Influence(both, way)
+            gaps = Gaps(influence, self.metric, reference)
+            shared = [
+                influence.shared_clusters(own, scores[i])
+                for own, i in zip(scores, earlier, strict=True)
+            ]
+            is_paired = np.array(shared) >= FEWEST_UNITS
+            found.append(
+                np.where(is_paired, gaps.interval(self.ci), gaps.unpaired_interval(self.ci))
+            )
+        return widest(found)[:, 1::2]
 
 
 def _side(stats: GroupStats, by_segment: Membership, is_own: Array) -> _Side:
-    """The statistics are all counts and sums."""
+    """Adds up one side's statistics by segment. They are all counts and sums."""
     own = Membership(by_segment.group[is_own], by_segment.size)
     sums = {term: own.add(values[is_own]) for term, values in stats.statistics.items()}
     totals = {term: values.sum(keepdims=True) for term, values in sums.items()}
@@ -154,7 +168,7 @@ def _side(stats: GroupStats, by_segment: Membership, is_own: Array) -> _Side:
 
 
 def _effects(score: Score, before: _Side, after: _Side) -> list[Array]:
-    """The columns in `_NUMBERS`."""
+    """Returns the columns in `_NUMBERS`, by the formulas that `explain_change` documents."""
     sides, term, base = (before, after), without_root(score), denominator(score)
     r0, r1 = (side.segments[term] for side in sides)
     s0, s1 = (side.segments[base] / side.whole[base] for side in sides)

@@ -1,16 +1,43 @@
-"""The standard error of the gap between two scores of the same groups."""
+"""This module tests the gaps between scores of the same groups, and gives them intervals.
+
+Arrays have a row for each model and a column for each group.
+"""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import Score
-from frame_metrics._formulas.gradient import is_of_sums, under_root, without_root
-from frame_metrics._formulas.terms import TRUE, Term, choose
-from frame_metrics._groups.keys import Keys
-from frame_metrics._scoring.influence import Influence, needed_for, needed_for_leverage
+from frame_metrics._formulas.gradient import (
+    denominator,
+    gradient,
+    is_of_sums,
+    is_ratio_of_sums,
+    under_root,
+    without_root,
+)
+from frame_metrics._formulas.metric import TARGETS, Metric
+from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.statistics import Sum
+from frame_metrics._formulas.terms import TRUE, Term, choose, substitute
+from frame_metrics._groups.keys import Keys, windows_in
+from frame_metrics._scoring.influence import (
+    Influence,
+    Leverage,
+    Moments,
+    needed_for,
+    needed_for_leverage,
+    needed_with_score,
+)
+from frame_metrics._scoring.intervals import (
+    has_interval,
+    intervals_of,
+    signed_reaches,
+    widest,
+)
 from frame_metrics._scoring.plan import Plan
 from frame_metrics._typing import Array
 
@@ -19,100 +46,177 @@ from frame_metrics._typing import Array
 MOST_REFERENCES = 3
 # Clusters' own statistics serve any pair, with no pass.
 _MOST_REFERENCES_WITH_CLUSTERS = 10
+# A copy of a model in float32 differs from it by about this share of its score.
+_SINGLE_ROUNDING = 1e-6
 
 
-class Errors(NamedTuple):
-    """Each has a row for each score and a column for each group."""
-
-    of_difference: Array
-    of_sum: Array
-    freedom: Array
-    # Whether both scores rest on enough units for an interval. A test of equality needs fewer.
-    is_supported: Array
-
-    def margin(self, tail: Array | float) -> Array:
-        """Half the width of the difference's interval that leaves out this much on each side."""
-        from scipy.special import stdtrit
-
-        margin = self.of_difference * stdtrit(self.freedom, 1 - tail)
-        return np.where(self.is_supported, margin, np.nan)
+def can_test(plan: Plan, metric: Metric) -> bool:
+    if plan.independence is None or not has_interval(plan, metric):
+        return False
+    return plan.grain.units is not None or not metric._uses(Op.PERCENTILE)
 
 
-def _pair(a: Term, b: Term, with_sum: bool) -> list[Term]:
-    return [a - b, a + b] if with_sum else [a - b]
-
-
-def needed_for_pairs(
-    clusters: Keys, pairs: Sequence[tuple[Score, Score]], with_sum: bool
+def needed_for_gaps(
+    clusters: Keys, scores: Sequence[Score], pairs: Sequence[tuple[Score, Score]]
 ) -> list[Term]:
-    """What can be measured along with the scores, if the pairs are known by then."""
-    terms = [
-        t
-        for a, b in pairs
-        for t in _pair(without_root(a), without_root(b), with_sum)
-        if is_of_sums(t)
-    ]
-    return [needed for term in terms for needed in needed_for(clusters, term, 2)]
+    """Returns what can be measured along with the scores, for pairs that are known by then."""
+    gaps = (_gap(clusters, a, b) for a, b in pairs if is_of_sums(a.value))
+    needed = [term for gap in gaps for term in needed_for(clusters, gap, 4)]
+    return needed + [term for score in scores for term in needed_with_score(clusters, score)]
 
 
-def standard_errors(
-    plan: Plan, influence: Influence, scores: Sequence[Score], reference: Array, with_sum: bool
-) -> Errors:
-    """Of each score against its reference, a position among the scores for each group."""
-    # A root is tested on what is under it, where one unit's pull is not hidden.
-    inside = [without_root(score) for score in scores]
-    references = [np.unique(own) for own in reference]
-    # For each score: the groups, and the terms whose influence holds for them.
-    gaps: list[list[tuple[Array, list[Term]]]]
-    most = _MOST_REFERENCES_WITH_CLUSTERS if influence.clusters else MOST_REFERENCES
-    if plan.is_rolling or (is_of_sums(inside[0]) and max(map(len, references)) <= most):
-        gaps = [
-            [(own == j, _pair(inside[i], inside[j], with_sum)) for j in references[i] if j != i]
-            for i, own in enumerate(reference)
-        ]
-    else:
-        influences = [influence.on_rows(term) for term in inside]
+def _gap(clusters: Keys, a: Score, b: Score) -> Term:
+    """Returns a term on which each row has the influence that it has on a - b, under any root."""
+    own, other = without_root(a), without_root(b)
+    if not clusters and is_ratio_of_sums(own) and denominator(a) is denominator(b):
+        # One sum of the rows' differences has far fewer powers to add up than two sums have.
+        match [
+            s
+            for s in stat.statistics_in([own, other])
+            if (s in gradient(own)) != (s in gradient(other))
+        ]:
+            case [Sum() as x, Sum() as y] if x.scope is y.scope:
+                first, second = sorted((x, y), key=id)
+                differences = stat.sum_of(first.values - second.values, x.scope)
+                return substitute(own, {x: differences if first is x else -differences})
+    return own - other
+
+
+class Gaps:
+    """Gaps set each model's score against that of its reference, in one way of clustering.
+
+    `reference` has a model's position for each model and group. A root such as RMSE is tested on
+    what is under it, where one unit's pull is not hidden.
+    """
+
+    def __init__(self, influence: Influence, metric: Metric, reference: Array) -> None:
+        self._influence, self._metric, self._reference = influence, metric, reference
+        self._formulas = formulas = influence.level.formulas(metric)
+        self._scores = influence.level.scores(metric)
+        self._is_root = under_root(formulas[0].value) is not None
+        terms, clusters = self._gap_terms(), influence.clusters
+        needed = [t for own in terms for _, term in own for t in needed_for(clusters, term, 4)]
+        for score in formulas:
+            needed += needed_for_leverage(clusters, score) + influence.needed_for_concentration(
+                score
+            )
+        influence.require(needed)
+
+        own = Leverage(*np.swapaxes([influence.leverage(score) for score in formulas], 0, 1))
+        self._leverage = Leverage(
+            own.units,
+            np.maximum(own.factor, self._of_reference(own.factor)),
+            np.minimum(own.freedom, self._of_reference(own.freedom)),
+        )
+        moments = np.full((len(Moments._fields), *reference.shape), np.nan)
+        for i, own_terms in enumerate(terms):
+            for groups, term in own_terms:
+                found = influence.moments(term, Leverage(*(a[i] for a in self._leverage)))
+                moments[:, i, groups] = np.array(found)[:, groups]
+        self._moments = Moments(*moments)
+
+    def _of_reference(self, values: Array) -> Array:
+        return np.take_along_axis(values, self._reference, axis=0)
+
+    def _gap_terms(self) -> list[list[tuple[Array, Term]]]:
+        """Returns, for each model, sets of groups and the term that stands for its gap in them."""
+        influence, scores, clusters = self._influence, self._formulas, self._influence.clusters
+        references = [np.unique(own) for own in self._reference]
+        most = _MOST_REFERENCES_WITH_CLUSTERS if clusters else MOST_REFERENCES
+        are_few = is_of_sums(scores[0].value) and max(map(len, references)) <= most
+        if are_few or windows_in(influence.level.keys):
+            return [
+                [(own == j, _gap(clusters, scores[i], scores[j])) for j in references[i] if j != i]
+                for i, own in enumerate(self._reference)
+            ]
+        on_rows = [influence.on_rows(without_root(score)) for score in scores]
         chosen: dict[bytes, Term] = {}
-        gaps = []
-        for i, own in enumerate(reference):
+        terms = []
+        for i, own in enumerate(self._reference):
             if own.tobytes() not in chosen:
-                among = [influences[j] for j in references[i]] or influences[:1]
+                among = [on_rows[j] for j in references[i]] or on_rows[:1]
                 position = influence.lookup(references[i].searchsorted(own).astype(float))
                 chosen[own.tobytes()] = choose(position, among)
-            terms = _pair(influences[i], chosen[own.tobytes()], with_sum)
-            gaps.append([(own != i, [stat.sum_of(term, TRUE) for term in terms])])
-    needed = [
-        t
-        for own in gaps
-        for _, terms in own
-        for term in terms
-        for t in needed_for(influence.clusters, term, 2)
-    ]
-    for score in scores:
-        needed += [
-            *needed_for_leverage(influence.clusters, score),
-            *influence.needed_for_support(score),
-        ]
-    influence.require(needed)
+            gap: Term = stat.sum_of(on_rows[i] - chosen[own.tobytes()], TRUE)
+            terms.append([(own != i, gap)])
+        return terms
 
-    units, factor, freedom = np.swapaxes([influence.leverage(score) for score in scores], 0, 1)
-    variances = np.full((2, *reference.shape), np.nan)
-    for i, own_gaps in enumerate(gaps):
-        for groups, terms in own_gaps:
-            for variance, term in zip(variances, terms, strict=False):
-                variance[i, groups] = influence.central_sums(term, units[i], 2)[0][groups]
+    @cached_property
+    def _own_variances(self) -> Array:
+        influence = self._influence
+        terms = [without_root(score) for score in self._formulas]
+        terms = [term if is_of_sums(term) else influence.as_one_sum(term) for term in terms]
+        influence.require(t for term in terms for t in needed_for(influence.clusters, term, 2))
+        pairs = zip(terms, self._leverage.units, strict=True)
+        return np.array([influence.central_sums(term, units, 2)[0] for term, units in pairs])
 
-    def of_reference(values: Array) -> Array:
-        return np.take_along_axis(values, reference, axis=0)
+    def _error(self, k: Array) -> Array:
+        """Returns the standard error of the score less k times its reference's."""
+        variance, power = self._moments.variance, k * abs(k) if self._is_root else k
+        if (k != 1).any():
+            own, factor = self._own_variances, self._leverage.factor
+            theirs = self._of_reference(own)
+            parts = (
+                power * variance,
+                (1 - power) * factor * own,
+                power * (power - 1) * factor * theirs,
+            )
+            variance = np.where(sum(parts) <= 1e-12 * sum(map(abs, parts)), 0, sum(parts))
+        if not self._is_root:
+            return np.sqrt(variance)
+        roots = self._scores + abs(k) * self._of_reference(self._scores)
+        return np.where(variance == 0, 0, np.sqrt(variance) / roots)
 
-    errors = np.sqrt(variances * np.maximum(factor, of_reference(factor)))
-    if under_root(scores[0].value) is not None:
-        roots = np.array([influence.stats[score.value] for score in scores])
-        errors = np.where(errors == 0, 0, errors / (roots + of_reference(roots)))
-    is_supported = np.array([influence.is_supported(score) for score in scores])
-    return Errors(
-        errors[0],
-        errors[1],
-        np.minimum(freedom, of_reference(freedom)),
-        is_supported & of_reference(is_supported),
-    )
+    def p_value(self, side: Any, k: Any, best: float, noise: Array, caution: float = 1) -> Array:
+        """Tests on one side whether a score is further from `best` than k times its reference is.
+
+        With a `side` of -1 it tests whether the score is nearer. It is the paired t test, with
+        `caution` times its degrees of freedom. A gap with no variance has no p-value.
+        """
+        from scipy.special import stdtr
+
+        own, freedom = self._scores - best, self._leverage.freedom
+        against, k = self._of_reference(own), np.broadcast_to(k, own.shape)
+        least = _SINGLE_ROUNDING * abs(against) / np.sqrt(freedom) + noise + np.finfo(float).tiny
+        factors = [k]
+        if self._metric.direction in TARGETS:
+            # Two scores are as far from the target if they are equal, or if they mirror each other.
+            factors.append(-k)
+            sign = np.where(side > 0, np.sign(own), -np.sign(against))
+        else:
+            sign = -side if self._metric.direction == "maximize" else side
+        t = np.full(own.shape, np.inf)
+        for factor in factors:
+            gap, error = sign * (own - factor * against), self._error(factor)
+            if factor is not k:
+                gap = np.where(side > 0, gap, -gap)
+            is_certain = (error == 0) & (gap > least) & (self._moments.variance == 0)
+            t = np.minimum(t, np.where(is_certain, np.nan, gap / np.maximum(error, least)))
+        return np.asarray(stdtr(caution * freedom, -t))
+
+    def interval(self, confidence: Any) -> Array:
+        """Returns the low and the high end of each score less its reference's."""
+        influence, scores = self._influence, self._scores
+        against, moments = self._of_reference(scores), self._moments
+        below, above = signed_reaches(moments, self._leverage, confidence)
+        scale = scores + against if self._is_root else 1
+        ends = np.array([scores - against - below / scale, scores - against + above / scale])
+        is_given = (moments.variance > 0) & np.isfinite(ends).all(axis=0)
+        is_weak = np.array([influence.is_concentrated(score) for score in self._formulas])
+        is_weak = is_weak | self._of_reference(is_weak)
+        if (is_weak & is_given).any():
+            low, high = intervals_of(influence, [self._metric], confidence)[self._metric]
+            allowed = low - self._of_reference(high), high - self._of_reference(low)
+            ends = np.where(is_weak, widest([ends, allowed]), ends)
+        return np.where(is_given, ends, np.nan)
+
+    def unpaired_interval(self, confidence: float) -> Array:
+        """Returns the same for scores of different rows, from their own intervals (MOVER)."""
+        low, high = intervals_of(self._influence, [self._metric], confidence)[self._metric]
+        below, above, gap = self._scores - low, high - self._scores, self._scores
+        gap = gap - self._of_reference(gap)
+        down, up = (
+            np.hypot(below, self._of_reference(above)),
+            np.hypot(above, self._of_reference(below)),
+        )
+        return np.array([gap - down, gap + up])

@@ -1,7 +1,8 @@
-"""Reads `predicted` and `quantiles`: which models there are, and their columns."""
+"""This module reads `predicted`, `quantiles` and `baseline`: the models, and their columns."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from frame_metrics._backends.frame import Frame
 from frame_metrics._checks import check_distinct, check_number, is_array, is_label
@@ -15,6 +16,8 @@ MOST_QUANTILES = 1_000
 
 @dataclass(frozen=True)
 class Forecasts:
+    """Forecasts are a call's models as the caller gave them, by name."""
+
     names: tuple[Hashable, ...]
     # Each model's values: one for a point forecast, or one for each quantile in order.
     columns: tuple[tuple[ValueSpec, ...], ...]
@@ -47,6 +50,31 @@ def point_forecasts(frame: Frame, predicted: ModelSpec) -> Forecasts:
         raise TypeError("predicted: values in a list need names. Pass a dict {name: values}.")
     names = tuple(_name_of(frame, spec) for spec in specs)
     return Forecasts(names, tuple((spec,) for spec in specs), True)
+
+
+def one_forecast(frame: Frame, predicted: ValueSpec, call: str) -> Forecasts:
+    forecasts = point_forecasts(frame, predicted)
+    if forecasts.are_several:
+        raise TypeError(f"predicted: {call} takes one model. Call it once for each.")
+    return forecasts
+
+
+def is_previous(frame: Frame, forecasts: Forecasts, baseline: Any) -> bool:
+    """Tells whether `baseline` asks for each model's predecessor, and names no column or model."""
+    is_word = is_label(baseline) and baseline == "previous"
+    return is_word and not frame.has(baseline) and baseline not in forecasts.names
+
+
+def with_baseline(frame: Frame, forecasts: Forecasts, baseline: Any) -> tuple[Forecasts, int]:
+    """Returns the forecasts with the baseline among them, and its position."""
+    if is_label(baseline) and baseline in forecasts.names:
+        return forecasts, forecasts.names.index(baseline)
+    if forecasts.quantiles:
+        raise ValueError(f"baseline: {baseline!r} is none of the models {list(forecasts.names)}.")
+    frame.number("baseline", baseline)
+    names = *forecasts.names, baseline if is_label(baseline) else "baseline"
+    columns = *forecasts.columns, (baseline,)
+    return replace(forecasts, names=names, columns=columns, are_several=True), len(names) - 1
 
 
 def _name_of(frame: Frame, spec: ValueSpec) -> Hashable:

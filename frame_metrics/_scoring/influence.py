@@ -1,16 +1,16 @@
-"""How much each row or cluster moves a score, from sums of powers that every engine can merge.
+"""This module finds how much each row or cluster moves a score, which gives its standard error.
 
 A score is a function of sums. Its gradient turns each row, or cluster, into one influence value
-(the delta method), and the moments of those give the standard error.
+(the delta method). The sums of their powers are statistics, so every engine can compute them.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, reduce
 from itertools import combinations_with_replacement
 from operator import mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,27 +25,42 @@ from frame_metrics._scoring.observations import Level, measure_levels
 from frame_metrics._typing import Array
 
 FEWEST_UNITS = 5
-# An interval needs a tenth of its units to be effective, but no more than this many.
+# A score is concentrated unless a tenth of its units are effective, or this many.
 _ENOUGH_EFFECTIVE_UNITS = 20
 # Expanded powers cancel. What is left below this share of their magnitude is rounding error.
 _NOISE = 1e-12
 
 
 class Leverage(NamedTuple):
-    """A heavy unit pulls the score towards itself, which hides its own residual."""
+    """Leverage corrects for heavy units, which pull the score over and hide their residuals."""
 
-    # NaN where they are too few.
+    # The number of independent rows or clusters, or NaN where they are too few.
     units: Array
     # What unbiases the variance, and the degrees of freedom: n / (n - 1) and n - 1 for equal units.
     factor: Array
     freedom: Array
 
 
+class Moments(NamedTuple):
+    """Moments describe the influence values in each group."""
+
+    variance: Array
+    skew: Array
+    # Σu⁴ / (Σu²)² over the influence values u. It is 1 where one unit holds all the variance.
+    concentration: Array
+    # The size of an influence value that is typical of the variance: √(Σu⁴ / Σu²).
+    typical: Array
+
+
 class Influence:
-    """Reads the influence of one level's rows or clusters, with more passes where it must."""
+    """Influence is read off one level's rows or clusters, with more passes where needed."""
 
     def __init__(self, level: Level, clusters: Keys) -> None:
-        self._level, self.clusters, self.stats = level, clusters, level.stats
+        self.level, self.clusters, self.stats = level, clusters, level.stats
+        if clusters and clusters not in level.by_cluster:
+            measured = [s for s in level.stats.statistics if isinstance(s, Count | Sum)]
+            [[found]] = measure_levels(level.rows, [level.keys], [clusters], measured)
+            level.by_cluster[clusters] = found
         self._by_cluster = level.by_cluster[clusters] if clusters else None
         if self._by_cluster is not None:
             self._membership = self._by_cluster.parents(level.keys)[1]
@@ -53,11 +68,11 @@ class Influence:
         self._leverages: dict[tuple[Term, Term], Leverage] = {}
 
     def lookup(self, values: Array) -> Term:
-        """The term that gives each row its group's value."""
-        return self._level.rows.lookup(self.stats, values)
+        """Returns the term that gives each row its group's value."""
+        return self.level.rows.lookup(self.stats, values)
 
     def on_rows(self, term: Term) -> Term:
-        """Each row's influence on its group's value of the term."""
+        """Returns each row's influence on its group's value of the term."""
         return add_up(
             self.lookup(self.stats[slope]) * row_share(self._as_sum(statistic))
             for statistic, slope in gradient(term).items()
@@ -72,7 +87,7 @@ class Influence:
         return statistic.as_sum(self._centres.__getitem__)
 
     def as_one_sum(self, term: Term) -> Term:
-        """A sum on which each row has the influence that it has on the term."""
+        """Returns a sum on which each row has the influence that it has on the term."""
         return stat.sum_of(self.on_rows(term), TRUE)
 
     def require(self, formulas: Iterable[Term], by_cluster: bool = True) -> None:
@@ -80,13 +95,42 @@ class Influence:
         tables: dict[Keys, GroupStats] = {(): self.stats}
         if by_cluster and self._by_cluster is not None:
             tables[self.clusters] = self._by_cluster
-        if absent := [s for s in stat.statistics_in(formulas) if s not in self.stats.statistics]:
-            [found] = measure_levels(self._level.rows, [self._level.keys], list(tables), absent)
+        wanted = stat.statistics_in(formulas)
+        if absent := [s for s in wanted if any(s not in t.statistics for t in tables.values())]:
+            [found] = measure_levels(self.level.rows, [self.level.keys], list(tables), absent)
             for table, more in zip(tables.values(), found, strict=True):
                 table.absorb(more)
 
+    def moments(self, term: Term, leverage: Leverage) -> Moments:
+        second, third, fourth = self.central_sums(term, leverage.units, 4)
+        concentration = np.nan_to_num(fourth / second**2).clip(0, 1)
+        skew = np.nan_to_num(third / second**1.5).clip(-1, 1)
+        return Moments(
+            second * leverage.factor, skew, concentration, np.sqrt(concentration * second)
+        )
+
+    def count_units(self, formula: Term, holds: Callable[[Any], Any]) -> Array:
+        """Counts the rows or clusters whose part of a sum meets a condition."""
+        if self._by_cluster is not None:
+            return self._membership.add(holds(self._by_cluster[formula]))
+        assert isinstance(formula, Sum)
+        self.require([count := stat.count(holds(formula.values), formula.scope)])
+        return self.stats[count]
+
+    def sum_of_squares(self, addend: Sum) -> Array:
+        """Returns the sum of the squares of the rows' or clusters' parts of a sum."""
+        if self._by_cluster is None:
+            return self.stats[_product([addend, addend])]
+        return self._membership.add(self._by_cluster[addend] ** 2)
+
+    def shared_clusters(self, a: Score, b: Score) -> Array:
+        """Counts the clusters that have rows in both scores."""
+        if self._by_cluster is None:
+            return np.zeros(self.stats.size)
+        return self._membership.add((self._by_cluster[a.size] > 0) & (self._by_cluster[b.size] > 0))
+
     def _power_sum(self, term: Term, power: int) -> tuple[Array, Array]:
-        """The sum of influence ** power in each group, and the rounding error in it."""
+        """Returns the sum of influence ** power in each group, and the rounding error in it."""
         stats, by_cluster = self.stats, self._by_cluster
         if by_cluster is None:
             parts = [stats[factor * statistic] for factor, statistic in _expansion(term, power)]
@@ -101,7 +145,7 @@ class Influence:
         return of_group.add(_power(influence, power)), of_group.add(_power(noise, power))
 
     def central_sums(self, term: Term, units: Array, highest: int) -> list[Array]:
-        """Sums of powers from 2 up, about the mean influence. Rounding error is set to 0."""
+        """Returns the sums of powers from 2 up, about the mean. Rounding error is set to 0."""
         raw, noise = zip(*(self._power_sum(term, k) for k in range(1, highest + 1)), strict=True)
         by_power, shift = (units, *raw), -raw[0] / units
         sums = []
@@ -114,18 +158,18 @@ class Influence:
         return sums
 
     def _addends(self, score: Score) -> list[Sum]:
-        """The sums in the score that a few large values could fill."""
+        """Returns the sums in the score that a few large values could fill."""
         slopes = gradient(score.value)
         statistics = (s for s in slopes if not isinstance(s, Moment) or s.is_square)
         return [s for s in map(self._as_sum, statistics) if isinstance(s, Sum)]
 
-    def needed_for_support(self, score: Score) -> list[Term]:
+    def needed_for_concentration(self, score: Score) -> list[Term]:
         return [t for addend in self._addends(score) for t in _concentration(self.clusters, addend)]
 
     def effective_units(self, score: Score) -> Array:
-        """How many equal rows or clusters would share the score's sums as evenly as these (Kish).
+        """Returns how many equal units would share the score's sums as evenly as these do (Kish).
 
-        NaN where every addend is 0.
+        It is NaN where every addend is 0.
         """
         fewest = np.full(self.stats.size, np.nan)
         for addend in self._addends(score):
@@ -137,10 +181,10 @@ class Influence:
             fewest = np.fmin(fewest, sizes**2 / squares)
         return fewest
 
-    def is_supported(self, score: Score) -> Array:
-        """Where a few units hold most of a score, larger ones are likely to be out of sight."""
+    def is_concentrated(self, score: Score) -> Array:
+        """Tells where a few units hold most of a score, so that larger ones may be out of sight."""
         needed = (self.leverage(score).units / 10).clip(FEWEST_UNITS, _ENOUGH_EFFECTIVE_UNITS)
-        return ~np.asarray(self.effective_units(score) < needed - 1e-9)
+        return np.asarray(self.effective_units(score) < needed - 1e-9)
 
     def leverage(self, score: Score) -> Leverage:
         base = denominator(score)
@@ -160,7 +204,7 @@ class Influence:
 
 
 def needed_for(clusters: Keys, term: Term, highest: int) -> list[Term]:
-    """The statistics behind the term's sums of powers. A cluster's own statistics are enough."""
+    """Returns the statistics behind the term's sums of powers. With clusters, it needs no more."""
     powers = range(2, highest + 1) if not clusters else ()
     return [term, *(statistic for power in powers for _, statistic in _expansion(term, power))]
 
@@ -170,7 +214,7 @@ def needed_for_leverage(clusters: Keys, score: Score) -> list[Term]:
 
 
 def needed_with_score(clusters: Keys, score: Score) -> list[Term]:
-    """What any interval or test of the score needs, and can be measured in the same pass."""
+    """Returns what any interval or test of the score needs, to measure in the same pass."""
     sums = (s for s in gradient(score.value) if isinstance(s, Sum))
     return [
         *needed_for_leverage(clusters, score),
@@ -190,7 +234,7 @@ def _power(values: Array, power: int) -> Array:
 
 @lru_cache(maxsize=4096)
 def _expansion(term: Term, power: int) -> list[tuple[Term, Term]]:
-    """The sum of influence ** power over rows, as pairs of a coefficient and a statistic."""
+    """Writes the rows' sum of influence ** power as pairs of a coefficient and a statistic."""
     slopes = gradient(term)
     pairs = []
     for chosen in combinations_with_replacement(slopes, power):
@@ -200,7 +244,7 @@ def _expansion(term: Term, power: int) -> list[tuple[Term, Term]]:
 
 
 def _product(statistics: Sequence[Statistic]) -> Term:
-    """The sum over rows of the product of what they add to each statistic."""
+    """Returns the sum over rows of the product of what they add to each statistic."""
     # In a fixed order, so that a difference and its reverse share their products.
     ordered = sorted(statistics, key=id)
     scope = all_of(s.scope for s in ordered)

@@ -56,7 +56,7 @@ def find_metric(argument: str, given: object, known: Mapping[str, Metric] = CATA
 
 
 def find_score(given: object) -> Metric:
-    """A metric by which one model can be better than another."""
+    """Finds a metric by which one model can be better than another."""
     metric = find_metric("metric", given)
     if metric.direction == "none":
         raise ValueError(f"metric: no value of {metric.name} is better than another. Pass a score.")
@@ -64,7 +64,7 @@ def find_score(given: object) -> Metric:
 
 
 def _if_misspelt(name: str) -> str:
-    """One letter more or less makes another metric, so only a slip of the fingers is corrected."""
+    """Returns advice on a name. One letter can make another metric, so only swaps are mended."""
     for known in CATALOGUE:
         if sorted(known) == sorted(name):
             return f"Did you mean {known!r}?"
@@ -72,17 +72,17 @@ def _if_misspelt(name: str) -> str:
 
 
 def find_metrics(
-    given: Metrics | None, known: Mapping[str, Metric] = CATALOGUE
+    given: Metrics | None, known: Mapping[str, Metric] = CATALOGUE, argument: str = "metrics"
 ) -> tuple[Metric, ...]:
     if given is None:
         given = DEFAULT_METRICS
     if isinstance(given, Mapping):
-        metrics = [_renamed(find_metric("metrics", given[name], known), name) for name in given]
+        metrics = [_renamed(find_metric(argument, given[name], known), name) for name in given]
     elif isinstance(given, Iterable) and not isinstance(given, str):
-        metrics = [find_metric("metrics", one, known) for one in given]
+        metrics = [find_metric(argument, one, known) for one in given]
     else:
-        metrics = [find_metric("metrics", given, known)]
-    check_distinct("metrics", [metric.name for metric in metrics])
+        metrics = [find_metric(argument, given, known)]
+    check_distinct(argument, [metric.name for metric in metrics])
     return tuple(metrics)
 
 

@@ -12,7 +12,7 @@ from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.models import Model, RowRules, build_models
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import ONE, Term
-from frame_metrics._groups.keys import FieldKeys, Keys, as_list, union, windows_in
+from frame_metrics._groups.keys import FieldKey, FieldKeys, Keys, as_list, union, windows_in
 from frame_metrics._history.joining import HistoryJoin, join_history
 from frame_metrics._scoring.data_checks import DataCheck, data_checks
 from frame_metrics._scoring.forecasts import Forecasts
@@ -40,10 +40,12 @@ BY_ROW = Grain()
 
 
 class Independence(NamedTuple):
-    """Independence is what a call says about chance: which of its rows move together."""
+    """Independence is what a call says about chance: the ways in which its rows move together.
 
-    # With no keys, each row, sum or unit stands alone.
-    clusters: Keys = ()
+    Each way is the keys of its clusters. With no keys, each row, sum or unit stands alone.
+    """
+
+    ways: tuple[Keys, ...] = ((),)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,16 +140,16 @@ def make_plan(
     levels = _levels(frame, by, options)
     sum_to = _keys(frame, "sum_to", options.sum_to)
     units = _keys(frame, "average_over", options.average_over)
-    clusters = () if options.cluster is False else _keys(frame, "cluster", options.cluster)
+    ways = _ways(frame, options.cluster)
     in_every_sum = None
     if sum_to is not None:
-        sum_to = _with_bins_of(sum_to, union(units or (), clusters or ()))
+        sum_to = _with_bins_of(sum_to, union(units or (), *ways))
         in_all_levels = tuple(key for key in by if all(key in keys for keys in levels))
         in_every_sum = union(sum_to, within, in_all_levels)
         _check_in_sums("average_over", units or (), in_every_sum)
     independence = None
     if tests or options.ci is not None:
-        independence = _independence(frame, options, clusters, in_every_sum)
+        independence = _independence(frame, options, ways, in_every_sum)
     history = None
     terms = tuple(dict.fromkeys(term for metric in metrics for term in metric._history_terms))
     if options.history is not None and terms:
@@ -209,20 +211,37 @@ def _levels(frame: Frame, by: FieldKeys, options: Options) -> tuple[FieldKeys, .
     return tuple(sorted(levels.values(), key=len, reverse=True))
 
 
+def _ways(frame: Frame, cluster: KeySpec) -> tuple[FieldKeys, ...]:
+    """Reads `cluster`, in which a list of lists gives several ways."""
+    if cluster is None or cluster is False:
+        return () if cluster is None else ((),)
+    is_nested = any(isinstance(part, list) for part in as_list(cluster))
+    return tuple(
+        _keys(frame, "cluster", way) or () for way in (cluster if is_nested else [cluster])
+    )
+
+
 def _independence(
-    frame: Frame, options: Options, given: Keys | None, in_every_sum: Keys | None
+    frame: Frame, options: Options, ways: tuple[Keys, ...], in_every_sum: Keys | None
 ) -> Independence | None:
-    if given is not None:
+    if ways:
         if in_every_sum is not None:
-            _check_in_sums("cluster", given, in_every_sum)
-        return Independence(given)
+            _check_in_sums("cluster", union(*ways), in_every_sum)
+        return Independence(ways)
     if options.average_over is not None:
         return Independence()
-    if options.history is not None and (labels := options.history._spec.series):
-        series = frame.keys("History series, in the scored frame", labels)
+    if options.history is not None and (spec := options.history._spec).series:
+        series = frame.keys("History series, in the scored frame", spec.series)
+        # Series share their bad days, so the rows of one time move together too.
+        time: Keys = frame.keys(
+            "time", [spec.time] if spec.time is not None and frame.has(spec.time) else []
+        )
+        if in_every_sum is not None:
+            fields = [key.stored for key in time]
+            time = tuple(k for k in in_every_sum if isinstance(k, FieldKey) and k.field in fields)
         # A sum of several series is in none of them.
         if in_every_sum is None or set(series) <= set(in_every_sum):
-            return Independence(series)
+            return Independence((series, time) if time else (series,))
     if options.ci is not None:
         raise ValueError(
             f"ci: an interval depends on what is independent. {SAY_WHAT_IS_INDEPENDENT}"

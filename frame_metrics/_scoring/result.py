@@ -15,7 +15,11 @@ from frame_metrics._typing import Array, Column
 
 
 class Rank(int):
-    """The type of a column of whole numbers that can be undefined."""
+    """This is the type of a column of whole numbers that can be undefined."""
+
+
+class ModelName(str):
+    """This is the type of a column that holds models' positions, and shows their names."""
 
 
 class LevelTable(NamedTuple):
@@ -70,7 +74,9 @@ class Schema:
     def deliver(self, compute: Callable[[], Sequence[LevelTable]]) -> Any:
         """Returns the caller's kind of frame. For a lazy one, `compute` runs on collection."""
         dtypes: dict[Hashable, FieldKey | type] = {key.name: key for key in self.keys}
-        dtypes |= {name: int if kind is Rank else kind for name, kind in self._outputs()}
+        dtypes |= {
+            name: {Rank: int, ModelName: str}.get(kind, kind) for name, kind in self._outputs()
+        }
         return self.frame.deliver(dtypes, lambda: self._columns(compute()))
 
     def to_frame(self, levels: Sequence[LevelTable]) -> Any:
@@ -80,7 +86,7 @@ class Schema:
         """Lays out a row for each group, then model, and in the long layout, metric."""
         backend, stacked, metrics = self.frame.backend, self.stacked, max(len(self.stacked), 1)
         sizes = [level.groups.size for level in levels]
-        per_group = metrics * (1 if self.models is None else len(self.models))
+        per_group = metrics * len(next(iter(levels[0].columns.values())))
         columns: dict[Hashable, Column] = {}
         for key in self.keys:
             parts = [level.groups.keys.get(key, level.groups.size) for level in levels]
@@ -103,6 +109,8 @@ class Schema:
             if kind is str:
                 distinct, positions = np.unique(values, return_inverse=True)
                 columns[name] = backend.texts(["", *distinct.tolist()], positions + 1)
+            elif kind is ModelName:
+                columns[name] = backend.texts(self.models or [], values)
             elif kind is Rank:
                 columns[name] = backend.nullable_integers(values)
             else:

@@ -1,6 +1,6 @@
 """This module is the one way to score. Every call, chart and report goes through `Run.score`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Generic
@@ -13,11 +13,10 @@ from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term, any_of
-from frame_metrics._groups.keys import Keys
+from frame_metrics._groups.keys import Keys, union
 from frame_metrics._history.joining import scales_of_rows
-from frame_metrics._scoring.grain import Part, sums_of, units_of
+from frame_metrics._scoring.grain import Part, Units, sums_of, units_of
 from frame_metrics._scoring.observations import Level, Needs, Observations
-from frame_metrics._scoring.pairing import on_shared_units
 from frame_metrics._scoring.plan import Grain, Independence, Plan
 
 
@@ -36,7 +35,7 @@ class Run(Generic[R]):
         models: Sequence[Model] | None = None,
         grain: Grain | None = None,
         independence: Independence | None = None,
-        ranked_by: Metric | None = None,
+        pair_units: Callable[[Units], Units] | None = None,
         needs: Needs | None = None,
     ) -> list[Level]:
         """Scores models at each level, and raises any error that their data holds.
@@ -47,10 +46,11 @@ class Run(Generic[R]):
             models: Some of the plan's models, perhaps on fewer rows. Default: all of them.
             grain: What the metrics are taken over. Default: the plan's.
             independence: The clusters to measure too, for intervals and tests.
-            ranked_by: Under `average_over`, models must share their units in this metric.
+            pair_units: Under `average_over`, puts the models on the same units.
             needs: Further statistics to measure in the same pass.
         """
-        plan, clusters = self.plan, () if independence is None else independence.clusters
+        plan, ways = self.plan, (independence or Independence()).ways
+        clusters = ways[0]  # Any other way takes a pass of its own, once it is needed.
         sum_to, units = grain = plan.grain if grain is None else grain
         history = plan.history if any(metric.needs_history for metric in metrics) else None
 
@@ -67,8 +67,8 @@ class Run(Generic[R]):
                 observations = Observations(part.rows, part.models)
                 scored += observations.score(metrics, part.levels, clusters, needs)
                 continue
-            for own in units_of(part, metrics, units, clusters):
-                own = own if ranked_by is None else on_shared_units(own, ranked_by)
+            for own in units_of(part, metrics, units, union(*ways)):
+                own = own if pair_units is None else pair_units(own)
                 scored += own.score(metrics, [own.groups], clusters, needs)
         if (sum_to is None) == (plan.grain.sum_to is None):  # A row may be 0 where no sum is.
             self._check_data(scored[0])

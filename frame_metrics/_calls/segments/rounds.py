@@ -30,14 +30,15 @@ from frame_metrics._formulas.gradient import (
 )
 from frame_metrics._formulas.metric import TARGETS, Metric
 from frame_metrics._formulas.models import Model
-from frame_metrics._formulas.statistics import Max, Quantile
+from frame_metrics._formulas.statistics import Max, Quantile, Statistic
 from frame_metrics._formulas.terms import ONE, TRUE, Term, add_up
 from frame_metrics._groups.columns import TypedValues
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Key, Keys
 from frame_metrics._groups.matching import GroupIndex
 from frame_metrics._scoring.observations import Level
-from frame_metrics._scoring.plan import BY_ROW, Plan
+from frame_metrics._scoring.pairing import paired
+from frame_metrics._scoring.plan import BY_ROW, Independence, Plan
 from frame_metrics._scoring.run import Run
 from frame_metrics._typing import Array, Column
 
@@ -46,7 +47,7 @@ CONTEXT = _ERROR, _MEAN_ACTUAL, _WAPE = tuple(
     CATALOGUE[name] for name in ("sum_abs_error", "mean_actual", "wape")
 )
 _NUMBERS = ("excess", "row_share", "error_share", "mean_actual", "wape")
-_COUNTS = ("n", "n_missing", "n_zero", "n_unscaled")
+_COUNTS = ("n", "n_missing", "n_zero", "n_unpaired", "n_unscaled")
 TAKEN_NAMES = ("segment", *_COUNTS, *_NUMBERS, "p_value", "rule", "n_left_out")
 _MOST_ROUNDS = 4
 
@@ -67,15 +68,24 @@ class SegmentSearch:
     bins: int | None
     top: int
     settings: Settings
+    # With a baseline, the search is for the rows where the model is worse than it.
+    baseline: Model | None = None
 
     @property
     def _counts(self) -> list[str]:
-        return list(_COUNTS if self.metric.needs_history else _COUNTS[:-1])
+        is_there = {
+            "n_unpaired": self.baseline is not None,
+            "n_unscaled": self.metric.needs_history,
+        }
+        return [name for name in _COUNTS if is_there.get(name, True)]
 
     def schema(self) -> dict[Hashable, type]:
         name = self.metric.name
         schema: dict[Hashable, type] = {"segment": str, **dict.fromkeys(self._counts, int)}
-        schema |= dict.fromkeys([name, f"{name}_rest", *_NUMBERS], float)
+        schema |= dict.fromkeys(
+            [name, *[f"{name}_baseline"] * (self.baseline is not None), f"{name}_rest", *_NUMBERS],
+            float,
+        )
         if self.settings.is_tested:
             return schema | {"p_value": float, "rule": str, "n_left_out": int}
         return schema | {"rule": str}
@@ -94,6 +104,8 @@ class SegmentSearch:
     @np.errstate(all="ignore")
     def run(self, run: Run[MemoryRows], model: Model) -> list[dict[str, Any]]:
         """Returns a record for each segment, worst first."""
+        if self.baseline is not None:
+            model = paired(model, model.scored & self.baseline.scored)
         overall = self._score(run, [model], ())
         if not overall.sizes(self.metric).any():
             return []
@@ -118,6 +130,8 @@ class SegmentSearch:
         def sizes(bound: Sequence[BoundMetrics]) -> list[Term]:
             return [own.scores[self.metric].size for own in bound]
 
+        if self.baseline is not None:  # It comes last, on the same rows as the first model.
+            models = [*models, self.baseline.only(models[0].scored)]
         metrics = (self.metric, *more)
         return run.score(metrics, [keys], models=models, grain=BY_ROW, needs=sizes)[0]
 
@@ -125,13 +139,12 @@ class SegmentSearch:
         self, run: Run[MemoryRows], model: Model, splits: Sequence[Split]
     ) -> list[list[_Finding]]:
         """Returns each round's findings. A search without a test has only one round."""
-        rows, cluster = run.rows, None
-        if (independence := self.settings.independence) and independence.clusters:
-            cluster = rows.grouping(independence.clusters).row_ids(slice(0, rows.store.size))
+        rows, ways = run.rows, (self.settings.independence or Independence()).ways
+        clusters = [rows.grouping(way).row_ids(slice(0, rows.store.size)) for way in ways if way]
         by_round: list[list[_Finding]] = []
         is_left, searched, scored = np.ones(rows.store.size, bool), model, 0
         while len(by_round) < _MOST_ROUNDS:
-            evidence = self._evidence(run, searched, splits, cluster)
+            evidence = self._evidence(run, searched, splits, clusters)
             scored = max(scored, len(evidence.mass))
             # The rows that are left show the usual score only while they are the majority.
             if 2 * len(evidence.mass) <= scored:
@@ -142,17 +155,22 @@ class SegmentSearch:
             if not (findings := [_Finding(segment, searched) for segment in segments]):
                 break
             by_round.append(findings)
+            if self.baseline is not None:  # A baseline's score hides no segment.
+                break
             is_left &= ~_in_any(splits, [finding.segment for finding in findings])
             searched = model.only(rows.add_column(is_left * 1.0) > 0)
         return by_round
 
     def _evidence(
-        self, run: Run[MemoryRows], model: Model, splits: Sequence[Split], cluster: Array | None
+        self, run: Run[MemoryRows], model: Model, splits: Sequence[Split], clusters: Sequence[Array]
     ) -> Evidence:
         """Returns what one round searches: the influence, mass and codes of the model's rows."""
         level = self._score(run, [model], ())
-        [score], overall = level.formulas(self.metric), level.stats
-        influence, mass, in_scope = run.rows.evaluate(_influence(run.rows, score, overall))
+        (score, *baseline), overall = level.formulas(self.metric), level.stats
+        terms = _influence(run.rows, score, overall)
+        if baseline:
+            terms[0] = row_share(_numerator(score)) - row_share(_numerator(baseline[0]))
+        influence, mass, in_scope = run.rows.evaluate(terms)
         counted = slice(None) if in_scope.all() else np.flatnonzero(in_scope)
         target = TARGETS.get(self.metric.direction)
         if target is not None:
@@ -161,8 +179,9 @@ class SegmentSearch:
             influence[counted],
             mass[counted],
             [own.codes[counted] for own in splits],
-            None if cluster is None else cluster[counted],
+            [own[counted] for own in clusters],
             target,
+            is_gap=self.baseline is not None,
         )
 
     def _record(
@@ -172,15 +191,20 @@ class SegmentSearch:
         segment, key, metric = finding.segment, Key("inside"), self.metric
         with run.rows.store.temporary_key(key, run.rows.backend.column(_in_any(splits, [segment]))):
             sides = self._score(run, [model, finding.model], (key,), *CONTEXT)
-        (rest, own), (usual, searched_own) = sides.scores(metric)
+        (rest, own), (usual, searched_own), *baseline = sides.scores(metric)
+        if baseline:
+            usual = baseline[0][1]
         percent, factor = 100 if self.plan.percent else 1, metric._factor(self.plan.percent)
         if math.isclose(searched_own, usual, rel_tol=1e-9):
             excess = 0
         elif is_ratio_of_sums(metric._term) and not is_mean(metric._term):
             # This excess is in the error's own unit, and has a value even where nothing sold.
-            stats, searched = sides.stats, sides.formulas(metric)[1]
-            pull = sum(stats[k][0] * stats[s][1] for s, k in gradient(searched.value).items())
-            excess = pull * abs(stats[denominator(searched)][0])
+            stats, (searched, *against) = sides.stats, sides.formulas(metric)[1:]
+            if against:
+                excess = stats[_numerator(searched)][1] - stats[_numerator(against[0])][1]
+            else:
+                pull = sum(stats[k][0] * stats[s][1] for s, k in gradient(searched.value).items())
+                excess = pull * abs(stats[denominator(searched)][0])
         else:
             excess = factor * sides.counts("n")[1, 1] * (searched_own - usual)
         n, errors = sides.counts("n")[0], sides.scores(_ERROR)[0]
@@ -190,6 +214,7 @@ class SegmentSearch:
             "wape": percent * sides.scores(_WAPE)[0, 1],
             metric.name: factor * own,
             f"{metric.name}_rest": factor * rest,
+            f"{metric.name}_baseline": factor * usual,
             "excess": excess * segment.row_set.sign[0] * segment.own_share,
             "row_share": percent * n[1] / n.sum(),
             "error_share": percent * errors[1] / np.nansum(errors),
@@ -219,6 +244,11 @@ def _in_any(splits: Sequence[Split], segments: Sequence[Segment]) -> Array:
 
 def _typed(columns: Sequence[Array] | Array) -> list[TypedValues]:
     return [pandas_columns.typed(column) for column in columns]
+
+
+def _numerator(score: Score) -> Statistic:
+    """Returns the sum of errors in a loss that is a ratio of sums, or the root of one."""
+    return next(own for own in gradient(score.value) if own not in gradient(denominator(score)))
 
 
 def _influence(rows: Rows, score: Score, overall: GroupStats) -> list[Term]:

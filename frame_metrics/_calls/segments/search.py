@@ -28,7 +28,6 @@ from frame_metrics._typing import Array
 _UNITS_TO_TRUST = 50
 # With skewed errors, the luck that moves a score also lowers its variance, by up to this factor.
 _LUCKY_STEADINESS = 1.5
-_CLUSTER = Key("cluster")
 
 
 class Settings(NamedTuple):
@@ -52,9 +51,12 @@ class Evidence(NamedTuple):
     mass: Array
     # An array for each column that is searched.
     codes: Sequence[Array]
-    cluster: Array | None
+    # Each row's cluster, in each way of clustering. With none, the rows are independent.
+    clusters: Sequence[Array]
     # For a metric that can miss on either side: the influence per mass at which it is just right.
     target: float | None
+    # The influence is on the gap to a baseline, so a segment is set against 0 and not the rest.
+    is_gap: bool
 
 
 class Segment(NamedTuple):
@@ -86,13 +88,13 @@ class Search:
         self._evidence, self._settings = evidence, settings
         self._among = among = tuple(Key(i) for i in range(len(evidence.codes)))
         columns = dict(zip(among, evidence.codes, strict=True))
-        if evidence.cluster is not None:
-            columns[_CLUSTER] = evidence.cluster
+        self._ways = [Key("cluster") for _ in evidence.clusters]
+        columns |= zip(self._ways, evidence.clusters, strict=True)
         store = Store(pandas_columns, len(evidence.mass), key_columns=columns)
         self._rows = rows = MemoryRows(store)
         influence = rows.add_column(evidence.influence)
         self._total = stat.sum_of(influence, TRUE)
-        self._squares = stat.sum_of(influence**2, TRUE) if evidence.cluster is None else stat.ROWS
+        self._squares = stat.ROWS if self._ways else stat.sum_of(influence**2, TRUE)
         is_plain = (evidence.mass == 1).all()
         self._mass = stat.ROWS if is_plain else stat.sum_of(rows.add_column(evidence.mass), TRUE)
         self._by_code: dict[int, tuple[Array, Array]] = {}
@@ -140,7 +142,7 @@ class Search:
         causes = []
         for family in self._families.values():
             row_sets = family.row_sets
-            excess = row_sets.excess(row_sets.rest_of(self._whole)) * family.own_share
+            excess = row_sets.excess(self._others(row_sets)) * family.own_share
             causes += [(excess[i], family, i) for i in np.flatnonzero(family.is_cause)]
         for _, family, i in sorted(causes, key=lambda cause: -cause[0]):
             yield Segment(
@@ -169,31 +171,42 @@ class Search:
             rows = rows[self._evidence.codes[position][rows] == code]
         return np.asarray(rows)
 
-    def _measure(self, keys: Keys) -> tuple[GroupStats, RowSets, Array | None]:
-        """Returns the segments by these keys, their sums and, with clusters, their `rank_z`."""
-        statistics, z = (self._mass, self._total, self._squares), None
-        if self._evidence.cluster is None:
+    def _others(self, row_sets: RowSets) -> RowSets:
+        """Returns what segments are set against: the other rows, or the baseline's own score."""
+        rest = row_sets.rest_of(self._whole)
+        if not self._evidence.is_gap:
+            return rest
+        return rest._replace(mass=np.ones_like(rest.n), total=0 * rest.n, variance=0 * rest.n)
+
+    def _measure(self, keys: Keys) -> tuple[GroupStats, RowSets, list[Array]]:
+        """Returns the segments by these keys, their sums, and each way of clustering's `rank_z`."""
+        statistics, zs, variances, counts = (self._mass, self._total, self._squares), [], [], []
+        if not self._ways:
             stats = self._rows.reduce(keys, statistics)
             n, mass, total, squares = (stats[s] for s in (stat.ROWS, *statistics))
-            variance, units = (squares - total**2 / n).clip(0) / (n - 1), n
-        else:
-            parts = self._rows.reduce((*keys, _CLUSTER), statistics)
+            variances, counts = [(squares - total**2 / n).clip(0) / (n - 1)], [n]
+        for cluster in self._ways:
+            parts = self._rows.reduce((*keys, cluster), statistics)
             stats, segment = parts.parents(keys)
             n, mass, total = (segment.add(parts[s]) for s in (stat.ROWS, self._mass, self._total))
             ratio = segment.for_each_part(np.where(mass == 0, 0, total / mass))
             residuals = parts[self._total] - parts[self._mass] * ratio
-            units = segment.add(np.ones(parts.size))
-            variance = segment.add(residuals**2) / n * units / (units - 1)
-            if keys:
+            counts.append(units := segment.add(np.ones(parts.size)))
+            variances.append(segment.add(residuals**2) / n * units / (units - 1))
+            if keys and not self._evidence.is_gap:
                 scores = np.nan_to_num(parts[self._total] / parts[self._mass])
-                z = rank_z(scores, segment, parts.parents((_CLUSTER,))[1])
-        return stats, RowSets(n, mass, total, variance, units, np.ones(stats.size)), z
+                z = rank_z(scores, segment, parts.parents((cluster,))[1])
+                zs.append(np.where(units >= FEWEST_UNITS, z, np.nan))
+        # Of the ways that have enough clusters, the most cautious counts.
+        way = np.where(np.array(counts) >= FEWEST_UNITS, variances, -1).argmax(axis=0)
+        variance, units = (np.choose(way, own) for own in (variances, counts))
+        return stats, RowSets(n, mass, total, variance, units, np.ones(stats.size)), zs
 
     def _family(self, keys: Keys) -> _Family:
         """Measures the segments by these keys, and tests each large one against the other rows."""
         from scipy.special import ndtr
 
-        stats, row_sets, z = self._measure(keys)
+        stats, row_sets, zs = self._measure(keys)
         large = np.flatnonzero(
             (row_sets.n >= self._settings.min_rows) & (row_sets.n < self._whole.n)
         )
@@ -209,14 +222,16 @@ class Search:
         floor = usual * np.minimum(_UNITS_TO_TRUST / row_sets.units, 1)
         floor = np.maximum(floor, np.minimum(usual, _LUCKY_STEADINESS * row_sets.variance))
         row_sets = row_sets._replace(variance=np.maximum(row_sets.variance, floor))
-        rest = row_sets.rest_of(self._whole)
+        rest = self._others(row_sets)
         if target is not None:
             row_sets = row_sets._replace(sign=np.where(row_sets.gap(rest) < 0, -1.0, 1.0))
         p_value = row_sets.p_value(rest)
         if target is not None:  # To differ from the rest is no fault if it is the rest that is off.
             p_value = np.maximum(p_value, row_sets.p_value_beyond(target))
-        if z is not None and self._settings.is_tested:
-            p_value = np.maximum(p_value, ndtr(-row_sets.sign * z[large]))
+        for z in zs:
+            p_value = np.where(
+                np.isnan(z[large]), p_value, np.maximum(p_value, ndtr(-row_sets.sign * z[large]))
+            )
         keys_only = GroupStats(stats.backend, stats.keys, stats.size).take(large)
         return _Family(keys_only, row_sets, p_value, np.ones(len(large)), np.ones(len(large), bool))
 
@@ -258,7 +273,7 @@ class Search:
         One that keeps half or more survives with a share of 1. Any other survives only if its
         remaining rows are still significantly worse than the rest.
         """
-        left, rest = own.without(*sums), own.rest_of(self._whole)
+        left, rest = own.without(*sums), self._others(own)
         share = np.where(left.n > 0, left.excess(rest) / own.excess(rest), 0)
         stands_whole = ~(share < 0.5)
         is_significant = left.p_value(rest) <= self._threshold

@@ -8,13 +8,14 @@ from frame_metrics._calls.segments.rounds import CONTEXT, TAKEN_NAMES, SegmentSe
 from frame_metrics._calls.segments.search import Settings
 from frame_metrics._calls.segments.splits import read_among
 from frame_metrics._checks import check_count, check_installed, check_number
-from frame_metrics._formulas.gradient import is_additive, is_ratio_of_sums
+from frame_metrics._formulas.gradient import is_additive, is_ratio_of_sums, under_root
 from frame_metrics._formulas.metric import TARGETS, Metric
 from frame_metrics._formulas.operations import Op
+from frame_metrics._formulas.terms import find
 from frame_metrics._groups.bins import check_bin_count
 from frame_metrics._groups.keys import as_list
 from frame_metrics._history.history import History
-from frame_metrics._scoring.forecasts import point_forecasts
+from frame_metrics._scoring.forecasts import one_forecast, with_baseline
 from frame_metrics._scoring.metric_names import find_metric
 from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import Independence, make_plan
@@ -30,6 +31,7 @@ def worst_segments(
     predicted: ValueSpec,
     among: KeySpec,
     *,
+    baseline: ValueSpec = None,
     metric: str | Metric = "mae",
     depth: int = 2,
     min_rows: int = 30,
@@ -58,6 +60,8 @@ def worst_segments(
         predicted: One model's predictions.
         among: The columns whose values define segments, by name or as `fm.bins`. One of numbers or
             dates that has more than 20 values is binned.
+        baseline: Another model's predictions. The search is then for the segments where the model
+            is worse than the baseline, on the rows that both predicted.
         metric: A loss; or bias, pbias, me, mpe or ae_ratio, which are searched on both sides.
         depth: The most columns in one segment. Over 5,000 combinations of columns are refused.
         min_rows: The fewest scored rows in a segment.
@@ -71,7 +75,9 @@ def worst_segments(
             all the other rows, `excess` (its error beyond that of the usual rows, less what its
             combinations explain), `row_share`, `error_share` (of the absolute error),
             `mean_actual`, `wape`, and the `rule` that `segment_rows` takes. A test adds the
-            adjusted `p_value`, and `n_left_out`, the number of findings beyond `top`.
+            adjusted `p_value`, and `n_left_out`, the number of findings beyond `top`. A baseline
+            adds `n_unpaired` and `<metric>_baseline`, and `excess` is then the error beyond its
+            own.
 
     Examples:
         >>> import pandas as pd
@@ -86,9 +92,14 @@ def worst_segments(
     _check_size(len(as_list(among)), check_count("depth", depth))
     options = Options.of(locals())
     opened = open_local(frame, "worst_segments")
-    forecasts = point_forecasts(opened, predicted)
-    if forecasts.are_several:
-        raise TypeError("predicted: worst_segments takes one model. Call it once for each.")
+    forecasts, reference = one_forecast(opened, predicted, "worst_segments"), None
+    if baseline is not None:
+        forecasts, reference = with_baseline(opened, forecasts, baseline)
+        if not can_search_gaps(chosen):
+            raise ValueError(
+                f"metric: rows have no part of their own in a gap in {chosen.name}. With a "
+                "baseline, pass a loss made of sums, such as mae, rmse or wape."
+            )
     plan = make_plan(opened, options, forecasts, (chosen,), tests=True)
     searched = read_among(opened, among)
     _check_size(len(searched), depth)
@@ -99,7 +110,7 @@ def worst_segments(
             "among: even a correct model runs low where the actual came out high, so a search of "
             f"the actual by {chosen.name} always finds that. Search the prediction instead."
         )
-    if len(searched) == 1 and plan.independence == Independence((searched[0].key,)):
+    if len(searched) == 1 and plan.independence == Independence(((searched[0].key,),)):
         raise ValueError(
             f"among: each {searched[0].key.name!r} is one cluster, so none can be tested. Pass "
             "blocks of time as cluster, as in fm.bins('day', '1w'), or to rank them untested, sort "
@@ -112,7 +123,10 @@ def worst_segments(
         plan.independence,
     )
     count = None if bins is None else check_bin_count("bins", bins)
-    search = SegmentSearch(plan, chosen, searched, count, check_count("top", top), settings)
+    against = None if reference is None else plan.models[reference]
+    search = SegmentSearch(
+        plan, chosen, searched, count, check_count("top", top), settings, against
+    )
 
     def columns() -> dict[Hashable, Column]:
         return search.columns(search.run(Run(plan, opened.load()), plan.models[0]))
@@ -127,6 +141,14 @@ def can_search(metric: Metric) -> bool:
         return is_ratio_of_sums(metric._term)
     is_comparable = not metric._uses(Op.COVARIANCE) and not is_additive(metric._term)
     return metric.direction == "minimize" and is_comparable
+
+
+def can_search_gaps(metric: Metric) -> bool:
+    """Tells whether the metric is a loss that divides one sum of errors by another sum."""
+    inner = under_root(metric._term)
+    term = metric._term if inner is None else inner
+    is_ratio = is_ratio_of_sums(term) and len(find([term], [Op.TOTAL])) == 2
+    return metric.direction == "minimize" and is_ratio
 
 
 def _searchable(metric: Metric) -> Metric:
