@@ -24,6 +24,21 @@ REMOTE = ["duckdb", "dask", "spark"]
 CLIPPED = """[...document.querySelectorAll('td, th')].filter(cell => cell.offsetWidth && (
     cell.scrollWidth > cell.clientWidth + 1 || cell.getBoundingClientRect().right > innerWidth
 )).map(cell => cell.innerText)"""
+# A script that lists the words and numbers of a page that break across lines, except at a hyphen.
+SPLIT = """(() => {
+    const split = [], texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+        if (texts.currentNode.parentElement.closest('svg, style, script')) continue;
+        for (const word of texts.currentNode.data.matchAll(/[\\w.,%]*\\w/g)) {
+            const range = document.createRange();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            const tops = [...range.getClientRects()].filter(box => box.width).map(box => box.top);
+            if (new Set(tops).size > 1) split.push(word[0]);
+        }
+    }
+    return split;
+})()"""
 COMPILED = ["pandas, compiled", "polars, compiled"]
 
 

@@ -1,4 +1,5 @@
 import datetime as dt
+import html
 import json
 import re
 from pathlib import Path
@@ -7,11 +8,10 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from backends import CLIPPED, PANDAS, Backend, as_lists, check, close
+from backends import CLIPPED, PANDAS, SPLIT, Backend, as_lists, check, close
 
 import frame_metrics as fm
 from frame_metrics import _checks
-from frame_metrics._engines import memory
 
 pytest.importorskip("altair")
 HOSTILE = "</script></style><img src=x onerror=alert(1)>&'\""
@@ -163,96 +163,152 @@ def test_any_name_can_be_drawn(name):
     assert "{{m^2}}" in words(report) or name != "{{m^2}}"
 
 
+def answer(report):
+    return " ".join(" ".join(finding) for finding in report._summary[1:])
+
+
 def test_the_report_answers_first(backend, data):
     report = fm.report(
         backend.frame(data), "y", {"shifted": HOSTILE, "noisy": "p"}, "store", cluster="id"
     )
-    text, table = words(report), as_lists(report.tables["overall"])
-    miss = np.abs(data["p"] - data["y"])[12:]
-    assert "noisy is the better model. Its RMSE (root mean squared error) is" in text[:200]
-    assert "unlikely to be chance (p &lt; 0.001), if each id is independent" in text
-    assert f"noisy is off by {miss.mean():.2f} on average" in text
-    assert f"It holds {miss[::4].sum() / miss.sum():.1%} of the error on 25.0% of the rows" in text
-    assert "Scores are on the 1,188 rows that the ranked models share" in text
-    assert "noisy: Every score leaves out 12 predicted rows that another model did not" in text
-    assert "MAPE leaves out 297 of 1,188 rows whose actual is zero; WAPE uses them all." in text
+    text, miss = words(report), np.abs(data["p"] - data["y"])
+    assert f"Over all 1,200 rows, noisy misses by {miss.mean():.2f} a row on average" in text[:200]
+    assert "noisy has the best RMSE" in text
+    assert "The gap is unlikely to be chance" in text
+    assert "The tests take each id to be independent of the others" in text
+    assert f"It has {miss[::4].sum() / miss.sum():.1%} of the error, on 25.0% of the rows" in text
+    assert "300 rows have an actual of zero. They are left out of MAPE." in text
     assert "<img" not in report.html
     assert "cluster" not in text
     assert report._repr_html_() in report.html
-    check(table, n=[1188] * 2, n_unpaired=[0, 12], mae=[3, miss.mean()])
+    check(as_lists(report.tables["overall"]), n=[1188, 1200], mae=[3, miss.mean()])
+    check(as_lists(report.tables["comparison"]), n_unpaired=[0, 12], mae=[3, miss[12:].mean()])
     assert len(report.tables["segments"]) == 10
 
 
 def test_the_report_ranks_as_compare_does(eager):
     frame = eager.frame({"y": ([0] * 9 + [100]) * 20, "ten": [10] * 200, "zero": [0] * 200})
-    text = words(fm.report(frame, "y", ["zero", "ten"]))
-    assert "ten is the better model" in text
-    assert "was not tested" in text
-    assert "The measures disagree: zero leads in MAE (mean absolute error)" in text
-    assert "90% of the actuals are zero, so MAE favours forecasting nothing" in text
-    assert "zero is the better model" in words(
-        fm.report(frame, "y", ["zero", "ten"], metrics="mae")
-    )
-
-
-def test_each_abbreviation_is_spelt_out_where_it_first_appears(data):
-    text = words(
-        fm.report(
-            PANDAS.frame(data), "y", ["p", HOSTILE], ["store", "day"], metrics=["smape", "r2"]
-        )
-    )
-    for short in ("sMAPE", "R²", "MAE", "WAPE"):
+    text = answer(fm.report(frame, "y", ["zero", "ten"]))
+    assert "ten has the best RMSE" in text
+    assert "was not tested. By MAE and WAPE, zero is best." in text
+    assert "forecasting nothing" not in text
+    for models in (["zero", "ten"], "ten"):
+        text = answer(fm.report(frame, "y", models, metrics="wape"))
         assert (
-            re.search(rf"\b{short}( \(| is )", text).start()
-            == re.search(rf"\b{short}", text).start()
+            "180 of the 200 actuals are zero. On such data, WAPE rewards forecasting nothing"
+            in text
         )
 
 
-def test_the_tables_come_from_one_scoring(data):
-    with mock.patch.object(
-        memory.MemoryEngine, "reduce", autospec=True, side_effect=memory.MemoryEngine.reduce
-    ) as reduce:
-        fm.report(PANDAS.frame(data), "y", ["p", HOSTILE], ["store", "id"], among=[])
-    by_frames_keys = [
-        call for call in reduce.call_args_list if any(key.stored for key in call.args[1].keys)
-    ]
-    assert len(by_frames_keys) == 1
+def test_each_abbreviation_is_explained(data):
+    options = {"metrics": ["smape", "r2"], "by": ["store", "day"]}
+    text = words(fm.report(PANDAS.frame(data), "y", ["p", HOSTILE], **options))
+    for short in ("sMAPE", "R²", "MAE", "WAPE"):
+        assert f"{short} is the " in text
 
 
-def test_a_time_key_adds_the_last_change(eager, data):
-    report = fm.report(eager.frame(data), "y", "p", ["store", "day"])
-    expected = eager.call(fm.explain_change, data, "y", "p", "store", period="day")
-    check(as_lists(report.tables["change"]), effect=expected["effect"])
-    assert re.search(
-        r"WAPE of p went from [\d.]+% in 2024-01-06 to [\d.]+% in 2024-01-07", words(report)
+def test_the_focus_and_the_value_added():
+    options = {"focus": "final", "baseline": "previous"}
+    report = fm.example_data().metrics.report(
+        "sold", ["naive", "stat", "final"], "store", **options
     )
+    table = report.tables["value added"]
+    naive, stat, final = table["rmse"]
+    np.testing.assert_allclose(table["gain_on_previous"], [0, 1 - stat / naive, 1 - final / stat])
+    np.testing.assert_allclose(table["gain_on_first"], [0, 1 - stat / naive, 1 - final / naive])
+    assert "final is better than stat." in answer(report)
+    report = fm.example_data().metrics.report("sold", "naive", "store", baseline="final")
+    assert set(report.tables["error by segment"]["model"]) == {"naive"}
+    assert "naive is worse than final." in answer(report)
+    with pytest.raises(ValueError, match="focus: 'finl' is none of the models. Did you mean"):
+        fm.example_data().metrics.report("sold", ["stat", "final"], focus="finl")
+
+
+def test_a_rivals_gap_hides_no_segment(eager):
+    data = {"s": list("abc") * 40, "y": [10] * 120, "old": [11, 10, 29] * 40}
+    frame = eager.frame(data | {"new": [13, 13, None] * 40})
+    text = answer(fm.report(frame, "y", ["old", "new"], "s", focus="old"))
+    assert "The largest share of error is in s = c. It has 95.0% of the error" in text
+
+
+@pytest.mark.parametrize(("rows", "cluster"), [(10, False), (40, "s"), (40, None)])
+def test_what_cannot_be_tested_is_listed_and_said(rows, cluster):
+    frame = pd.DataFrame({"s": list("abc") * rows, "y": 100, "p": [102, 103, 126] * rows})
+    report = fm.report(frame, "y", "p", "s", cluster=cluster)
+    assert list(report.tables["worst segments of p"]["segment"]) == ["s = c"]
+    assert ("was not tested" if cluster is None else "could not be tested") in words(report)
+
+
+@pytest.mark.parametrize(
+    ("days", "options", "before", "after"),
+    [
+        (365, {}, "November 2023", "December 2023"),
+        (355, {}, "October 2023", "November 2023"),
+        (31, {}, "the week from 2023-01-16", "the week from 2023-01-23"),
+        (7, {}, "2023-01-06", "2023-01-07"),
+        (
+            365,
+            {"before": "2023Q1", "after": "2023-12"},
+            "2023-01-01 to 2023-03-31",
+            "2023-12-01 to",
+        ),
+    ],
+)
+def test_the_latest_complete_period_comes_first(eager, days, options, before, after):
+    times = list(pd.date_range("2023-01-01", periods=days).to_pydatetime())
+    frame = eager.frame({"day": times, "y": [10] * days, "p": 11 + np.arange(days) / 10})
+    report = fm.report(frame, "y", "p", "day", cluster=fm.bins("day", "1w"), ci=0.9, **options)
+    assert re.match(
+        rf"In {after}.*, the WAPE of p was \S+, up from \S+ in {before}\.", answer(report)
+    )
+    assert ("is not complete" in answer(report)) == (days in (355, 31))
+    assert "each week to be independent" in words(report)
+
+
+def test_a_trend_is_the_one_that_is_charted(eager):
+    days = [dt.date(2024, month, 1) for month in (2, 2, 3, 3)]
+    frame = eager.frame({"s": list("abab"), "day": days, "y": [100] * 4, "p": [110, 110, 130, 70]})
+    report = fm.report(frame, "y", "p", ["s", "day"], sum_to="day")
+    assert "was 0%, down from 10.0%" in answer(report)
+    assert "not split by segment" in words(report)
+    check(as_lists(report.tables["periods"]), wape=[0.1, 0])
+
+
+def test_actuals_of_both_signs_get_no_percentage():
+    text = answer(fm.report(pd.DataFrame({"y": [-10, 24], "p": [3, 11]}), "y", "p"))
+    assert (text.strip(), "%" in text) == (
+        "Over all 2 rows, p misses by 13.0 a row on average.",
+        False,
+    )
+
+
+def test_bars_of_a_ratio_start_from_its_best_value():
+    spec = fm.example_data().metrics.plot("sold", "stat", "store", metric="ae_ratio").to_dict()
+    bars, _, rule = spec["layer"]
+    assert bars["encoding"]["x2"] == rule["encoding"]["x"] == {"datum": 1}
 
 
 def test_the_report_takes_every_option(eager, data):
-    train = {
-        "id": np.arange(90).repeat(3),
-        "day": [dt.date(2023, 1, d) for d in (1, 2, 3)] * 90,
-        "y": [1, 2, 4] * 90,
-    }
-    history = fm.History(eager.frame(train), "id", "day", 1)
+    days = [dt.date(2023, 1, d) for d in (1, 2, 3)] * 90
+    train = eager.frame({"id": np.arange(90).repeat(3), "day": days, "y": [1, 2, 4] * 90})
+    history = fm.History(train, "id", "day", 1)
     options = {"metrics": ["mase", "mape"], "history": history, "percent": True, "weights": "id"}
-    text = words(fm.report(eager.frame(data), "y", ["p", HOSTILE], "id", **options))
-    assert "MASE leaves out 120 of 1,188 rows whose series is flat" in text
-    assert "The other 85 segments hold" in text
+    text = words(fm.report(eager.frame(data), "y", ["p", HOSTILE], "id", focus="p", **options))
+    assert "120 rows are left out of MASE, as their series is flat" in text
+    assert "The next 85 segments" in text
     options = {"sum_to": ["id", "day"], "average_over": "id", "ci": 0.9, "price": "id"}
-    report = fm.report(
-        eager.frame(data), "y", ["p", HOSTILE], ["store", fm.bins("day", "1d")], **options
-    )
+    by = ["store", fm.bins("day", "1d")]
+    report = fm.report(eager.frame(data), "y", ["p", HOSTILE], by, focus="p", **options)
     assert "700 sums" in words(report)
     assert sum(report.tables["error by segment"]["error_share"]) == close(1)
 
 
 def test_past_its_limit_the_list_says_so():
-    frame = pd.DataFrame({"k": np.arange(5003) + 10**6, "y": 0, "p": np.arange(5003), "q": 1e6})
-    report = fm.report(frame, "y", ["p", "q"], "k")
-    assert "the 5,000 segments with the most error, and leaves out 3" in words(report)
+    frame = pd.DataFrame({"k": np.arange(5003) + 10**6, "y": 0, "p": np.arange(5003)})
+    report = fm.report(frame, "y", "p", "k")
+    assert "The report's workbook has the other 3." in html.unescape(words(report))
     assert ("<th>1000003<" in report.html, "<th>1000002<" in report.html) == (True, False)
-    assert len(report.tables["segments"]) == 2 * 5004
+    assert len(report.tables["error by segment"]) == 5003
 
 
 @pytest.mark.parametrize("p", [[], [np.nan, np.nan], [np.inf, 1.0]])
@@ -277,7 +333,9 @@ def test_a_workbook_has_every_table_and_keeps_text(eager, tmp_path):
     frame = eager.frame({"=k": labels * 40, "y": [4] * 200, "p": [5] * 200, "a/b": [np.inf] * 200})
     report = fm.report(frame, "y", ["p", "a/b"], "=k")
     book = openpyxl.load_workbook(report.save(tmp_path / "r.XLSX"))
-    assert [sheet.max_row - 1 for sheet in book] == [len(table) for table in report.tables.values()]
+    summary, *sheets = book
+    assert (book.active, summary["A4"].value) == (summary, report._summary[1][0])
+    assert [sheet.max_row - 1 for sheet in sheets] == [len(own) for own in report.tables.values()]
     sheet = book["segments"]
     column = {own[0].value: own[1:] for own in sheet.columns}
     assert [(cell.value, cell.data_type) for cell in column["=k"][:10:2]] == [
@@ -327,8 +385,9 @@ def opened(browser, report, folder, width):
     page.goto(address)
     page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
     assert events == [address]
-    assert page.locator(".answer").evaluate("own => own.getBoundingClientRect().bottom") < 800
+    assert page.locator(".answer").evaluate("own => own.getBoundingClientRect().bottom") < 1100
     assert page.evaluate(CLIPPED) == []
+    assert [word for word in page.evaluate(SPLIT) if len(word) < 30] == []
     return page
 
 
@@ -346,14 +405,15 @@ def test_a_saved_report_opens_in_a_browser(browser, data, tmp_path, width):
     )
     page = opened(browser, report, tmp_path, width)
     charts = page.locator(".charts > svg").all()
-    assert len(charts) == 3
+    assert len(charts) == 4
     for chart in charts:
         assert chart.bounding_box()["width"] >= 0.9 * float(chart.get_attribute("width"))
         assert chart.locator(".role-mark path").count() > 3
     assert page.title() == page.inner_text("h1") == HOSTILE
     assert HOSTILE in page.locator("tbody th").all_inner_texts()
-    label = page.locator("td").first.evaluate("own => getComputedStyle(own, '::before').content")
-    assert label == ('"rank by RMSE"' if width < 1280 else "none")
+    first = page.locator("h2:text('Where the error is') ~ div tbody th").first
+    label = first.evaluate("own => getComputedStyle(own, '::before').content")
+    assert label == ('"store: "' if width < 1280 else "none")
 
 
 @pytest.mark.parametrize("width", [390, 1280])
@@ -369,58 +429,13 @@ def test_a_car_part_can_be_looked_up(browser, published, tmp_path, width):
     assert page.evaluate("window.find('21311636')")
 
 
-def test_the_answer_counts_each_models_segments_and_lists_series_that_are_their_own_cluster():
-    series = np.arange(8).repeat(40)
-    # a wins the large series 0, b wins 1 to 5, they tie on 6, and 7 has no forecast.
-    misses = {"a": [1, 9, 2, 2, 2, 2, 1, np.nan], "b": [90, 1, 1, 1, 1, 1, 1, np.nan]}
-    frame = pd.DataFrame({"id": series, "y": 10.0})
-    frame = frame.assign(**{name: 10 + np.take(own, series) for name, own in misses.items()})
-    report = fm.report(frame, "y", ["a", "b"], "id", cluster="id")
-    page = report._repr_html_()
-    assert "is a in 1 and b in 5. Models tie in 1. The other 1 cannot be ranked." in page
-    assert "always predicting their average would do better" in page
-    assert list(report.tables["worst segments of a"]["segment"]) == ["id = 1"]
-
-
-@pytest.mark.parametrize(
-    ("data", "options", "said", "unsaid"),
-    [
-        (
-            {"u": [1, 2], "y": [1, 100], "p": [3, 90]},
-            {"average_over": "u"},
-            ["That is 11.9% of", "runs low, by 4.00, or 7.92%"],
-            [],
-        ),
-        (
-            {"s": list("aabb"), "y": 10, "p": [110, None, 11, 11]},
-            {"by": "s", "missing": "propagate"},
-            [],
-            ["The most error"],
-        ),
-        (
-            {"s": list("ab"), "t": 1, "y": 100, "p": [110, 91]},
-            {"by": "s", "sum_to": "t"},
-            ["misses can cancel in the overall ones", "scores single rows"],
-            ["Mending"],
-        ),
-        (
-            {"y": [2] * 100 + [10], "p": [1] * 100 + [50], "w": [1] * 100 + [100]},
-            {"weights": "w"},
-            ["predicts about 50.0, and the actuals average 10.0"],
-            [],
-        ),
-        (
-            {"y": [1], "p": [2]},
-            {"predicted": dict.fromkeys("abcdefg", "p")},
-            ["a, b, c, d and 3 more tie"],
-            [],
-        ),
-        ({"y": [1e16], "p": [1e16]}, {}, ["off by 0 on average"], []),
-    ],
-)
-def test_the_answer_holds_under_other_options(data, options, said, unsaid):
-    page = fm.report(pd.DataFrame(data), "y", **{"predicted": "p"} | options).html
-    assert [text for text in (*said, *unsaid) if text in page] == said
+def test_a_closed_list_says_on_paper_where_its_rows_are(browser, data, tmp_path):
+    page = opened(browser, fm.report(PANDAS.frame(data), "y", "p", "id"), tmp_path, 718)
+    page.emulate_media(media="print")
+    assert page.evaluate(CLIPPED) + page.evaluate(SPLIT) == []
+    page.evaluate("document.querySelector('details').open = false")
+    said = page.locator("summary").evaluate("own => getComputedStyle(own, '::after').content")
+    assert "are not printed" in said
 
 
 def test_a_key_is_searched_however_it_is_given():

@@ -129,6 +129,9 @@ class Frame(ABC):
         fields = self.key_fields(argument, spec)
         return [self._keys.setdefault(own, ColumnKey(own.name, own, spec)) for own in fields]
 
+    def column_key(self, field: Field) -> FieldKey:
+        return self._keys.setdefault(field, ColumnKey(field.name, field, field.name))
+
     def bin_key(self, argument: str, field: Field, spec: Bins) -> FieldKey:
         """Returns the key that cuts this field as `spec` says."""
         cut, name = spec.cut, field.name if spec.name is None else spec.name

@@ -1,23 +1,20 @@
 """This module has `compare`, which ranks models on the same rows and tests their gaps."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any, Literal
 
-from frame_metrics._backends.frame import Frame
 from frame_metrics._backends.opening import open_frame
 from frame_metrics._checks import check_installed, check_number
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.quantile_metrics import is_judged_by_nominal, quantile_metrics
 from frame_metrics._history.history import History
-from frame_metrics._scoring.comparison import Comparison, Reference
+from frame_metrics._scoring.comparison import Comparison
 from frame_metrics._scoring.forecasts import (
     Forecasts,
-    is_previous,
     is_quantiles,
     point_forecasts,
     quantile_forecasts,
-    with_baseline,
+    with_reference,
 )
 from frame_metrics._scoring.metric_names import Metrics, find_metrics, find_score
 from frame_metrics._scoring.options import Options
@@ -108,7 +105,9 @@ def compare(
         forecasts = quantile_forecasts("predicted", predicted)
     else:
         forecasts = point_forecasts(opened, predicted)
-    forecasts, reference = _with_reference(opened, forecasts, baseline)
+    forecasts, reference = with_reference(opened, forecasts, baseline)
+    if len(forecasts.names) < 2:
+        raise ValueError("predicted: compare needs a list of two or more models, or a baseline.")
     metrics, is_pairwise = _metrics(metric, forecasts), missing == "pairwise"
     if is_pairwise and not isinstance(reference, int):
         raise ValueError(
@@ -137,21 +136,6 @@ def compare(
         return [comparison.judge(comparison.score(run, keys)) for keys in plan.levels]
 
     return Schema.of(plan, comparison.columns()).deliver(tables)
-
-
-def _with_reference(
-    frame: Frame, forecasts: Forecasts, baseline: Any
-) -> tuple[Forecasts, Reference]:
-    reference: Reference
-    if baseline is None:
-        reference = "best"
-    elif is_previous(frame, forecasts, baseline):
-        reference = "previous"
-    else:
-        forecasts, reference = with_baseline(frame, forecasts, baseline)
-    if len(forecasts.names) < 2:
-        raise ValueError("predicted: compare needs a list of two or more models, or a baseline.")
-    return replace(forecasts, are_several=True), reference
 
 
 def _metrics(given: Metrics | None, forecasts: Forecasts) -> tuple[Metric, ...]:

@@ -70,11 +70,8 @@ def example_data(table: ExampleTable = "panel") -> pd.DataFrame:
     by_lag, later = {lag: forecasts(lag) for lag in (1, 2, 3)}, slice(_FIRST_FORECAST, None)
     if table == "sales":
         rows, days = daily.nonzero()
-        return (
-            series.iloc[rows]
-            .assign(date=_DAYS[days], sold=daily[rows, days])
-            .reset_index(drop=True)
-        )
+        sales = series.take(rows).assign(date=_DAYS[days], sold=daily[rows, days])
+        return sales.reset_index(drop=True)
     if table == "history":
         return _by_month(series, slice(_FIRST_FORECAST), {"sold": sold})
     if table == "panel":

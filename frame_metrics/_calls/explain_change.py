@@ -111,7 +111,7 @@ def explain_change(
         )
     change = Change(plan, chosen, periods[0], before, after, ci)
     return Schema.of(plan, change.columns()).deliver(
-        lambda: [explained.scores for explained in change.explain(start(plan), plan.levels)]
+        lambda: change.explain(start(plan), plan.levels)
     )
 
 

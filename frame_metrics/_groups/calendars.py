@@ -139,6 +139,22 @@ class Calendar(ABC):
         evaluator.start(lambda _: times, len(times))
         return np.array(evaluator.next())
 
+    def goes_on(self, times: Array, time: float, direction: int) -> bool:
+        """Tells whether a further row is due in the period of `time`: after it, or with -1, before.
+
+        `times` are a table's local times, which show its step and the days that it is closed.
+        """
+        step, own = step_of(times := np.unique(times)), np.array([time])
+        due = own + direction * step
+        if times.dtype.kind == "M" and len(times):
+            ticks = times.astype("M8[us]").view(np.int64)
+            if step < DAY and _closes_its_day(ticks, time, direction):
+                step = DAY
+            has_week = np.ptp(ticks) >= WEEK
+            closed = [np.array(has_week and day not in weekday_of(ticks)) for day in (5, 6)]
+            due = next_step(own, np.array([step]), closed, direction)
+        return len(set(self.periods_of(np.append(own, due)))) == 1
+
 
 @dataclass(frozen=True)
 class ListedCalendar(Calendar):
@@ -315,11 +331,20 @@ def weekday_of(times: Array) -> Array:
     return np.asarray((times - _FIRST_MONDAY) // DAY % 7)
 
 
+def _closes_its_day(times: Array, time: float, direction: int) -> bool:
+    """Tells whether another day's rows end no later in the day, or with -1, start no earlier."""
+    days, hours = np.divmod(times[::direction], DAY)
+    ends = hours[(days != np.roll(days, -1)) & (days != time // DAY)]
+    return bool((direction * (time % DAY - ends) >= 0).any())
+
+
 def step_of(times: Array) -> float:
     """Returns how long a row of a table lasts, given the table's distinct local times in order.
 
     A table of sales skips times, so the step is a day unless the times show weeks or months.
     """
+    if times.dtype.kind != "M":
+        return float(np.diff(times.astype(float)).min(initial=1))
     gaps = np.diff(times).astype("m8[us]").astype(np.int64)
     if not len(gaps):
         return DAY

@@ -1,1 +1,1 @@
-"""Charts and reports. Their libraries are imported on first use."""
+"""This package draws charts and writes reports. Their libraries are imported on first use."""

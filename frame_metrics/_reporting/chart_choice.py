@@ -14,7 +14,6 @@ from frame_metrics._groups.keys import FieldKey, FieldKeys, union, windows_in
 from frame_metrics._reporting import charts, words
 from frame_metrics._reporting.drawing import ChartData, distinct
 from frame_metrics._scoring.evaluation import evaluate
-from frame_metrics._scoring.intervals import has_interval
 from frame_metrics._scoring.plan import Grain, Plan
 from frame_metrics._scoring.run import start
 
@@ -22,16 +21,20 @@ MOST_POINTS = 500
 
 
 def chart_data(
-    plan: Plan, metric: Metric, keys: FieldKeys, models: Sequence[Model], grain: Grain | None = None
+    plan: Plan,
+    metrics: tuple[Metric, ...],
+    keys: FieldKeys,
+    models: Sequence[Model],
+    grain: Grain | None = None,
 ) -> ChartData:
-    [level] = evaluate(start(plan), (metric,), [keys], models=models, grain=grain)
+    """Scores the metrics, and returns the data for a chart of the first."""
+    [level] = evaluate(start(plan), metrics, [keys], models=models, grain=grain)
     names = distinct(plan.forecasts.names[model.index] for model in models)
-    ci = plan.ci if has_interval(plan, metric) else None
-    return ChartData(level, metric, names, plan.percent, ci)
+    return ChartData(level, metrics[0], names, plan.percent, plan.ci).of(metrics[0])
 
 
 def by_segment(plan: Plan, metric: Metric, kind: str, top: int | None) -> Any:
-    data, keys = chart_data(plan, metric, plan.by, plan.models), plan.by
+    data, keys = chart_data(plan, (metric,), plan.by, plan.models), plan.by
     dated = [key for key in keys if charts.is_dated(data.level.groups, key)]
     if kind == "auto":
         kind = "heatmap" if len(keys) == 2 else "line" if len(keys) == len(dated) == 1 else "bars"
@@ -70,7 +73,7 @@ def line(
     # Each sum and unit is still that of one time.
     grain = Grain(*(None if own is None else union(own, (along,)) for own in plan.grain))
     keys = tuple(stretch if own is along else own for own in keys)
-    pooled = chart_data(plan, data.metric, keys, models, grain)
+    pooled = chart_data(plan, (data.metric,), keys, models, grain)
     if isinstance(cut, RegularCalendar):
         note = f"Each point pools the rows of one {words.period(cut.every)}."
         return charts.line(pooled, stretch, top, note)

@@ -1,4 +1,4 @@
-"""Charts of a metric by segment: bars, lines and heat maps."""
+"""This module draws a metric by segment, as bars, lines or a heat map."""
 
 import math
 from dataclasses import replace
@@ -61,7 +61,7 @@ def bars(data: ChartData, top: int | None) -> Any:
         )
     records = data.records(shown, segment=labels)
     for record in records:
-        ends = [record["value"], record.get("high", 0), 0]
+        ends = [record["value"], record.get("high", data.best), data.best]
         record["end"] = max(end for end in ends if math.isfinite(end))
         if math.isfinite(record.get("high", math.nan)):  # A lone number would seem to be the end.
             record["text"] += f" ({data.show(record['low'])} to {data.show(record['high'])})"
@@ -76,19 +76,32 @@ def bars(data: ChartData, top: int | None) -> Any:
         yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models)),
         tooltip=data.tooltip("segment:N"),
     )
-    x = alt.X("value:Q", title=data.title, axis=alt.Axis(format=data.format, tickCount=5))
+    x = alt.X(
+        "value:Q",
+        title=data.title,
+        scale=alt.Scale(zero=not data.best),
+        axis=alt.Axis(format=data.format, tickCount=5),
+    )
     layers = [
-        base.mark_bar().encode(x, colour("model", models)),
+        base.mark_bar().encode(x, colour("model", models), x2=alt.datum(data.best)),
         base.mark_text(align="left", dx=4, fontSize=10).encode(x="end:Q", text="text:N"),
     ]
+    if data.metric.direction in TARGETS:
+        layers.append(_line_at(records, x=alt.datum(data.best)))
     if data.ci:
         layers.append(base.mark_rule(color="#1a202c").encode(x="low:Q", x2="high:Q"))
     height = max(len(shown), 1) * (8 + 13 * len(models))
     return alt.layer(*layers).properties(title=data.heading(*notes), width=WIDTH, height=height)
 
 
+def _line_at(records: list[dict[str, Any]], **position: Any) -> Any:
+    """Returns a rule at a metric's best value."""
+    once = chart_of(records).transform_aggregate(rows="count()")
+    return once.mark_rule(color="#1a202c").encode(**position)
+
+
 def _axis_of(data: ChartData, key: Key, centres: Array | None) -> tuple[Any, list[Any]]:
-    """The horizontal axis, and each group's place on it, or None."""
+    """Returns the horizontal axis, and each group's place on it, or None."""
     groups, title = data.level.groups, plain(key.name)
     backend, column = groups.backend, groups.keys[key]
     if is_dated(groups, key):
@@ -127,7 +140,7 @@ def _or_none(values: Array, is_known: Array) -> list[Any]:
 def line(
     data: ChartData, key: Key, top: int | None, *notes: str, centres: Array | None = None
 ) -> Any:
-    """Along `key`, with a line for each value of any other. `centres` places bins of numbers."""
+    """Draws along `key`, with a line for each value of any other. `centres` places its bins."""
     groups = data.level.groups
     x, places = _axis_of(data, key, centres)
     is_shown = np.array([place is not None for place in places], bool)
@@ -156,6 +169,8 @@ def line(
     )
     if data.ci:
         chart = base.mark_area(opacity=0.2).encode(y="low:Q", y2="high:Q") + chart
+    if data.metric.direction in TARGETS:
+        chart += _line_at(records, y=alt.datum(data.best))
     chart = chart.properties(width=WIDTH, height=200)
     return (one_per_model(chart, data.models) if others else chart).properties(
         title=data.heading(*notes)
@@ -222,11 +237,11 @@ def heatmap(data: ChartData, top: int | None) -> Any:
 
 
 def _shades(data: ChartData, records: list[dict[str, Any]]) -> Any:
-    """The better a score, the paler it is."""
+    """Returns the scale of colours, on which a better score is paler."""
     metric = data.metric
     if metric.direction not in TARGETS:
         return alt.Scale(scheme="lightorange", reverse=metric.direction == "maximize")
-    target = TARGETS[metric.direction] * metric._factor(data.percent)
+    target = data.best
     misses = [abs(record["value"] - target) for record in records if math.isfinite(record["value"])]
     reach = max(misses, default=0) or 1
     return alt.Scale(

@@ -1,17 +1,17 @@
-"""What the charts share. Fields have fixed names, as Vega-Lite reads `.` and `[` in one."""
+"""This module has what charts share. Fields have fixed names, as Vega-Lite reads `.` in one."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import wrap
 from typing import Any
 
 import altair as alt
 import numpy as np
 
-from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.metric import TARGETS, Metric
 from frame_metrics._reporting import words
 from frame_metrics._scoring.result import LevelTable
 from frame_metrics._typing import Array
@@ -26,13 +26,13 @@ _RESERVED = re.compile(
 
 
 def plain(text: object, most: int = 40) -> str:
-    """Vega-Lite pastes titles and sort orders into expressions, which a backslash would break."""
+    """Makes text safe for Vega-Lite, which pastes titles and sort orders into expressions."""
     shown = words.short(text, most).replace("\\", "\N{REVERSE SOLIDUS OPERATOR}")
     return f"{shown}\N{ZERO WIDTH SPACE}" if _RESERVED.fullmatch(shown) else shown
 
 
 def distinct(texts: Iterable[object]) -> list[str]:
-    """Labels that read alike are numbered, to stay apart."""
+    """Returns safe labels. Those that read alike are numbered, to stay apart."""
     seen: Counter[str] = Counter()
     labels = []
     for text in map(plain, texts):
@@ -91,13 +91,25 @@ def number_format(metric: Metric, percent: bool) -> str:
 
 @dataclass(frozen=True)
 class ChartData:
-    """One metric of one level, to draw."""
+    """A chart's data are one metric of one level."""
 
     level: LevelTable
     metric: Metric
     models: Sequence[str]
     percent: bool
     ci: float | None
+
+    def of(self, metric: Metric) -> "ChartData":
+        """Returns the data of one of the level's metrics."""
+        lows = self.level.columns.get(f"{metric.name}_low")
+        return replace(
+            self, metric=metric, ci=None if lows is None or np.isnan(lows).all() else self.ci
+        )
+
+    @property
+    def best(self) -> float:
+        """The value that bars start from: a perfect ratio, or else 0."""
+        return TARGETS.get(self.metric.direction, 0) * self.metric._factor(self.percent)
 
     @property
     def title(self) -> str:
@@ -112,14 +124,14 @@ class ChartData:
         return f"With {100 * self.ci:.4g}% confidence intervals." if self.ci else ""
 
     def heading(self, *notes: str) -> Any:
-        keys = " and ".join(plain(key.name) for key in self.level.groups.keys)
+        keys = " and ".join(plain(words.unit(key)) for key in self.level.groups.keys)
         return heading(f"{self.title} by {keys}" if keys else self.title, *notes)
 
     def show(self, value: float) -> str:
         return words.score(value, self.metric, self.percent)
 
     def badness(self) -> Array:
-        """Each group's worst score, higher being worse; -inf if undefined."""
+        """Returns each group's worst score, turned so that higher is worse. Undefined is -inf."""
         values = self.level.columns[self.metric.name]
         loss = self.metric._as_loss(values / self.metric._factor(self.percent))
         return np.asarray(np.fmax.reduce(loss, axis=0, initial=-np.inf))
@@ -128,7 +140,7 @@ class ChartData:
         return distinct(words.group_labels(self.level.groups.take(groups)))
 
     def records(self, groups: Array, **fields: Sequence[Any]) -> list[dict[str, Any]]:
-        """One for each of these groups and each model. `fields` have a value for each group."""
+        """Returns a record for each group and model. `fields` have a value for each group."""
         name = self.metric.name
         columns = {"value": name, "n": "n"}
         if self.ci:

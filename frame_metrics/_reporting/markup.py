@@ -1,4 +1,4 @@
-"""Pieces of HTML. Plain text is escaped on its way in; only `Markup` passes as it is."""
+"""This module writes HTML. Plain text is escaped on its way in, and only `Markup` is not."""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +11,14 @@ import vl_convert
 
 from frame_metrics._reporting import words
 
-# A table's width is estimated from its text, in pixels.
-_CHARACTER, _PADDING, _LABEL = 8.5, 18, 135
+# A table's width is estimated from its text, in ems, so that it follows the size of the type.
+_CHARACTER, _PADDING = 0.56, 1.3
+# A label's longest word is kept whole up to this many characters.
+_LONGEST_WORD = 40
 
 
 class Markup(str):
-    """Text that is already HTML."""
+    """Markup is text that is already HTML."""
 
 
 def join(*parts: str) -> Markup:
@@ -37,13 +39,18 @@ def note(text: str) -> Markup:
 
 
 def bar(text: str, fraction: float) -> Markup:
-    return join(text, Markup(f'<span class="bar" style="width:{100 * fraction:.0f}%"></span>'))
+    width = 100 * fraction if 0 <= fraction <= 1 else 0
+    return join(text, Markup(f'<span class="bar" style="width:{width:.0f}%"></span>'))
+
+
+def rest_in_workbook(segments: int) -> str:
+    return note(f"The report's workbook has the other {segments:,}.") if segments > 0 else ""
 
 
 def table(
     corner: str, labels: Sequence[str], columns: Sequence[tuple[str, Sequence[str]]]
 ) -> Markup:
-    """Where it would not fit, on a phone or on paper, each row folds into a labelled block."""
+    """Writes a table. Where it would not fit, as on a phone, each row folds into a block."""
     headings = [words.short(heading, 40) for heading, _ in columns]
     cells = [[join(cell) for cell in own] for _, own in columns]
     rows = (
@@ -52,39 +59,50 @@ def table(
     )
     head = tag("thead", tag("tr", *(tag("th", text) for text in (corner, *headings))))
     widths = (_width(heading, own) for heading, own in zip(headings, cells, strict=True))
-    width = _width(corner, [], _LABEL) + sum(widths)
-    name = f"t{crc32(ascii((headings, width)).encode()):x}"  # Tables that fold alike share it.
+    label_words = (word[:_LONGEST_WORD] for label in labels for word in _text(label).split())
+    width = _width(corner, ["a usual label", *label_words]) + sum(widths)
+    name = (
+        f"t{crc32(ascii((corner, headings, width)).encode()):x}"  # Tables that fold alike share it.
+    )
     return Markup(
-        f'<div class="{name}">{_folding(name, headings, width)}'
+        f'<div class="table {name}">{_folding(name, [f"{corner}: ", *headings], width)}'
         f"<table>{head}<tbody>{''.join(rows)}</table></div>"
     )
 
 
-def _width(heading: str, cells: Sequence[str], least: float = 0) -> float:
-    """A heading wraps at its spaces, and a cell only between its tags."""
+def _text(label: str) -> str:
+    return re.sub(r"<[^>]*>", "", label) if isinstance(label, Markup) else label
+
+
+def _width(heading: str, cells: Sequence[str]) -> float:
+    """Estimates a column's width. A heading wraps at its spaces, and a cell between its tags."""
     lines = [*heading.split(), *re.split(r"<[^>]*>", "<br>".join(cells))]
-    return max(_CHARACTER * max(map(len, lines)) + _PADDING, least)
+    return _CHARACTER * max(map(len, lines), default=0) + _PADDING
 
 
 def _folding(name: str, headings: Sequence[str], width: float) -> str:
-    # Each character as its code, so that no heading can end the string or the style.
-    texts = ("".join(f"\\{ord(character):06x}" for character in heading) for heading in headings)
+    """Returns the style that folds a table, with its headings as labels."""
+    # Each character goes in as its code, so that no heading can end the string or the style.
+    corner, *texts = (
+        "".join(f"\\{ord(character):06x}" for character in heading) for heading in headings
+    )
     rules = [
         "table,tbody{display:block} thead{display:none}",
-        "tr{display:grid;grid-template-columns:repeat(auto-fill,minmax(104px,1fr));padding:4px 0}",
+        "tr{display:grid;grid-template-columns:repeat(auto-fill,minmax(7.4em,1fr));padding:4px 0}",
         "tbody th{grid-column:1/-1;font-weight:600;padding:2px 4px}",
+        f'tbody th::before{{content:"{corner}";font-weight:normal}}',
         "td{text-align:left;white-space:normal;padding:2px 4px} .bar{margin-left:0}",
         "td::before{display:block;color:#4a5568;font-size:12px;font-weight:normal}",
         *(f'td:nth-of-type({i})::before{{content:"{text}"}}' for i, text in enumerate(texts, 1)),
     ]
     return (
-        f"<style>.{name}{{container-type:inline-size}}@container (width<{width:.0f}px)"
+        f"<style>.{name}{{container-type:inline-size}}@container (width<{width:.1f}em)"
         f"{{.fm-report .{name}{{{''.join(rules)}}}}}</style>"
     )
 
 
 def charts(*drawn: Any) -> Markup:
-    """As SVG, which needs no script and so also shows in mail and in print."""
+    """Draws charts as SVG, which needs no script and so also shows in mail and in print."""
     specs = (chart.to_dict(validate=False) for chart in drawn)
     images = (Markup(vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])) for spec in specs)
     return tag("div", *images, style="charts")

@@ -1,4 +1,4 @@
-"""`plot`: one chart."""
+"""This module has `plot`, which draws one chart."""
 
 from typing import Any, Literal, get_args
 
@@ -37,7 +37,7 @@ def plot(
     ci: float | None = None,
     cluster: KeySpec = None,
 ) -> Any:
-    """Chart a metric by segment, as an Altair chart that holds only aggregated data.
+    """Charts a metric by segment, as an Altair chart that holds only aggregated data.
 
     It needs the extra `report`. The other options are those of `regr_eval`.
 

@@ -1,17 +1,19 @@
-"""`report`: one page that answers the reader's questions, and the tables behind it."""
+"""This module has `report`, which makes one page of findings and keeps the tables behind it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
+
 from frame_metrics._backends.opening import open_frame, open_local
-from frame_metrics._checks import check_installed
+from frame_metrics._checks import check_installed, suggest
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._history.history import History
-from frame_metrics._scoring.forecasts import point_forecasts
+from frame_metrics._scoring.forecasts import point_forecasts, with_reference
 from frame_metrics._scoring.metric_names import Metrics, find_metrics
 from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
@@ -22,22 +24,25 @@ _DEFAULT_METRICS = ("mae", "rmse", "mape", "wape", "bias")
 
 @dataclass(frozen=True)
 class Report:
-    """A report. It displays in a notebook.
+    """A report is one page of findings, with the tables behind it. It displays in a notebook.
 
     Attributes:
         html: The whole page. It has no script and loads nothing.
-        tables: The tables behind it, uncut: `"overall"`, and where they apply `"segments"`,
-            `"error by segment"`, `"comparison"`, `"comparison by segment"`, `"change"` and
+        tables: The tables behind the page, uncut. They are `"overall"` and `"focus"`, and where
+            they apply, `"segments"`, `"comparison"`, `"comparison by segment"`, `"value added"`,
+            `"periods"`, `"total change"`, `"change"`, `"error by segment"` and
             `"worst segments of <model>"`.
     """
 
     html: str = field(repr=False)
     tables: Mapping[str, Any] = field(repr=False)
-    # The names of the tables' columns that hold fractions.
-    _fractions: frozenset[str] = field(default=frozenset(), repr=False)
+    # The title and the findings, each as a sentence that leads and those that follow it.
+    _summary: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    # For each table, the columns that hold ratios, and what 100% is in each.
+    _ratios: Mapping[str, Mapping[str, int]] = field(default_factory=dict, repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the page as `.html`, or every table as `.xlsx`.
+        """Writes the page as `.html`, or its answer and every table as `.xlsx`.
 
         If that fails, a file already there is left whole.
         """
@@ -55,7 +60,7 @@ class Report:
             if suffix == ".xlsx":
                 from frame_metrics._reporting.workbook import write_workbook
 
-                write_workbook(draft, self.tables, self._fractions)
+                write_workbook(draft, self._summary, self.tables, self._ratios)
             else:
                 draft.write_text(self.html, encoding="utf-8")
             if target.exists():
@@ -74,6 +79,10 @@ def report(
     predicted: ModelSpec,
     by: KeySpec = None,
     *,
+    focus: Hashable = None,
+    baseline: Any = None,
+    before: Any = None,
+    after: Any = None,
     title: str | None = None,
     among: KeySpec = None,
     metrics: Metrics | None = None,
@@ -90,34 +99,61 @@ def report(
     ci: float | None = None,
     cluster: KeySpec = None,
 ) -> Report:
-    """Build a page that says which model is best, how far off it is, and where its error lies.
+    """Builds a page about one model: how far off it is, how that moved, and where its error lies.
 
-    It needs the extra `report`. Several models are scored on the rows that they share. The other
-    options are those of `regr_eval`; with `cluster`, the page's findings are tested.
+    It needs the extra `report`. A model's own sections use all its rows, and models are compared on
+    the rows that they share. The other options are those of `regr_eval`. With `cluster`, the page's
+    findings are tested.
 
     Args:
         frame: Any frame that `regr_eval` takes. Only pandas and polars frames are searched for
-            unusually bad segments.
+            segments with a high score.
         actual: The actual values.
         predicted: One model's predictions, or several models'.
         by: The keys to group by. One of dates or calendar bins adds a section on time.
+        focus: The model that the page is about. Default: the best, apart from the baseline.
+        baseline: A model or a column to set the focus against. `"previous"` sets each model against
+            the one before it, which gives a table of value added.
+        before: The earlier period to compare, as in `explain_change`.
+        after: The later one. Default: the latest complete period. Times finer than a week are
+            pooled into days, weeks or months, unless `before` or `after` is given.
         title: The page's heading.
-        among: The columns to search for unusually bad segments. Default: the columns in `by`.
+        among: The columns to search for segments with a high score. Default: the columns in `by`.
         metrics: The first one ranks the models. Default: mae, rmse, mape, wape and bias, ranked
             by rmse as `compare` ranks them.
     """
     check_installed("report")
-    from frame_metrics._reporting.page import Page
-    from frame_metrics._reporting.report_data import ReportData
+    from frame_metrics._reporting import page, report_data, segment_section, words
+    from frame_metrics._reporting.model_section import model_section
+    from frame_metrics._reporting.period_section import period_section
 
-    shown = find_metrics(_DEFAULT_METRICS if metrics is None else metrics)
-    scores = [] if metrics is None else [metric for metric in shown if metric.direction != "none"]
-    options = Options.of(locals())
     opened = open_frame(frame) if among is None else open_local(frame, "among")
-    plan = make_plan(opened, options, point_forecasts(opened, predicted), shown, tests=True)
+    forecasts, reference = with_reference(opened, point_forecasts(opened, predicted), baseline)
+    if focus is not None and focus not in forecasts.names:
+        raise ValueError(
+            f"focus: {focus!r} is none of the models. {suggest(focus, forecasts.names, 'models')}"
+        )
+    shown = find_metrics(_DEFAULT_METRICS if metrics is None else metrics)
+    chosen = None if metrics is None else next((m for m in shown if m.direction != "none"), None)
+    plan = make_plan(opened, Options.of(locals()), forecasts, shown, tests=True)
     if plan.is_rolling:
         raise ValueError(
             "fm.rolling: windows overlap, so they do not split the error. Use fm.bins for periods."
         )
-    page = Page(ReportData(plan, scores[0] if scores else CATALOGUE["rmse"]), among)
-    return Report(page.html(title), page.tables, page.fractions())
+    if (before is not None or after is not None) and not any(map(opened.is_time, plan.by)):
+        raise ValueError("before and after name periods, so by needs a key of dates or of fm.bins.")
+
+    with np.errstate(all="ignore"):
+        position = None if focus is None else forecasts.names.index(focus)
+        data = report_data.ReportData(plan, chosen or CATALOGUE["rmse"], position, reference)
+        sections = [
+            period_section(data, chosen, before, after),
+            page.overall_section(data),
+            model_section(data),
+            segment_section.error_section(data),
+            segment_section.search_section(data, among),
+            page.calibration_section(data),
+        ]
+    title = title or f"How well {data.name} predicts {words.short(plan.column_names['actual'])}"
+    summary = [(title, ""), *(finding for section in sections for finding in section.findings)]
+    return Report(page.page(data, title, sections), data.tables, summary, data.ratios)

@@ -1,8 +1,7 @@
-"""Charts over bins of the actual or the prediction. The engine that holds the rows counts them."""
+"""This module draws charts over bins of the actual or the prediction, which the engine counts."""
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import altair as alt
@@ -60,8 +59,7 @@ class RowCharts:
         found: list[list[float]] = np.transpose(columns)[n > 0].tolist()
         return found
 
-    @cached_property
-    def calibration_points(self) -> list[dict[str, Any]]:
+    def _calibration_points(self) -> list[dict[str, Any]]:
         records: list[dict[str, Any]] = []
         for name, model in self.models.items():
             predicted = _where_scored(model, model.predicted[0])
@@ -73,7 +71,7 @@ class RowCharts:
         return records
 
     def calibration(self) -> Any:
-        records = self.calibration_points
+        records = self._calibration_points()
         values = [
             r[axis] for r in records for axis in ("predicted", "actual") if math.isfinite(r[axis])
         ]
@@ -132,7 +130,7 @@ class RowCharts:
         return one_per_model(chart, list(self.models)).properties(title=title)
 
     def _grid(self) -> Array:
-        """Even edges over all but the wildest values, centred on whole numbers if those are few."""
+        """Returns even edges over all but the wildest values, or around few whole numbers."""
         model = next(iter(self.models.values()))
         columns = model.actual, model.predicted[0]
         scopes = [model.scored & (abs(column) < math.inf) for column in columns]

@@ -1,4 +1,4 @@
-"""Numbers, keys and metrics as a reader sees them."""
+"""This module writes numbers, keys and metrics as a reader is to see them."""
 
 import datetime as dt
 import math
@@ -8,79 +8,99 @@ from typing import Any
 
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import Metric
-from frame_metrics._groups.calendars import Duration
+from frame_metrics._groups.bins import BinKey
+from frame_metrics._groups.calendars import Duration, RegularCalendar
 from frame_metrics._groups.group_stats import GroupStats
+from frame_metrics._groups.keys import Key
+from frame_metrics._scoring.plan import Plan
 
 NULL_KEY = "(missing)"
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# For each built-in metric that goes by an abbreviation: that, and what it stands for.
+# For each built-in metric: its name on the page, and what it is in a manager's words.
 _NAMES = {
-    "mae": ("MAE", "mean absolute error"),
-    "mse": ("MSE", "mean squared error"),
-    "rmse": ("RMSE", "root mean squared error"),
-    "medae": ("MedAE", "median absolute error"),
-    "mape": ("MAPE", "mean absolute percentage error"),
-    "mdape": ("MdAPE", "median absolute percentage error"),
-    "rmspe": ("RMSPE", "root mean squared percentage error"),
-    "wape": ("WAPE", "weighted absolute percentage error"),
-    "smape": ("sMAPE", "symmetric mean absolute percentage error"),
-    "maape": ("MAAPE", "mean arctangent absolute percentage error"),
-    "pbias": ("bias %", "bias as a share of the actuals"),
-    "me": ("ME", "mean error, actual less predicted"),
-    "mpe": ("MPE", "mean percentage error"),
-    "ae_ratio": ("A/E", "actual over expected"),
-    "r2": ("R²", "the share of the variance that is explained"),
-    "corr": ("r", "the correlation"),
-    "msle": ("MSLE", "mean squared logarithmic error"),
-    "rmsle": ("RMSLE", "root mean squared logarithmic error"),
-    "mase": ("MASE", "mean absolute scaled error"),
-    "rmsse": ("RMSSE", "root mean squared scaled error"),
-    "nmse": ("NMSE", "normalised mean squared error"),
-    "nmae": ("NMAE", "normalised mean absolute error"),
+    "mae": ("MAE", "the average miss"),
+    "mse": ("MSE", "the average squared miss"),
+    "rmse": ("RMSE", "an average miss in which large misses count extra"),
+    "medae": ("MedAE", "the middle miss"),
+    "mape": ("MAPE", "the average of each miss as a share of its own actual"),
+    "mdape": ("MdAPE", "the middle miss as a share of its own actual"),
+    "rmspe": ("RMSPE", "RMSE with each miss as a share of its own actual"),
+    "wape": ("WAPE", "the total of the misses as a share of the total of the actuals"),
+    "forecast_accuracy": ("Accuracy", "100% less WAPE, so higher is better"),
+    "smape": ("sMAPE", "the average miss as a share of the actual and the prediction"),
+    "maape": ("MAAPE", "a MAPE that small actuals cannot inflate"),
+    "bias": ("Bias", "how much too high the predictions are on average, or below 0, too low"),
+    "pbias": (
+        "Bias %",
+        "how much too high the predictions are in total, as a share of the actuals",
+    ),
+    "me": ("ME", "how much too low the predictions are on average"),
+    "mpe": ("MPE", "how much too low the predictions are, as a share of each actual"),
+    "ae_ratio": ("A/E", "the total of the actuals over the total of the predictions"),
+    "r2": ("R²", "the share of the actuals' variation that is predicted, so higher is better"),
+    "corr": ("r", "the correlation, so higher is better"),
+    "msle": ("MSLE", "the average squared miss between logarithms"),
+    "rmsle": ("RMSLE", "RMSE between logarithms"),
+    "mase": ("MASE", "the average miss over that of a naive forecast in the history"),
+    "rmsse": ("RMSSE", "RMSE over that of a naive forecast in the history"),
+    "nmse": ("NMSE", "the squared misses over those of the history's mean"),
+    "nmae": ("NMAE", "the misses over those of the history's mean"),
 }
-
-
 _PERIODS = {
     "ms": "millisecond", "s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week",
     "mo": "month", "q": "quarter", "y": "year", "i": "step",
 }  # fmt: skip
 
 
-def period(length: Duration) -> str:
-    unit = _PERIODS[length.unit]
-    return unit if length.count == 1 else f"block of {length.count} {unit}s"
-
-
 def _names(metric: Metric) -> tuple[str, str]:
-    is_built_in = metric.name in _NAMES and metric._term is CATALOGUE[metric.name]._term
-    return _NAMES[metric.name] if is_built_in else (metric.name, "")
+    if metric.name in _NAMES and metric._term is CATALOGUE[metric.name]._term:
+        return _NAMES[metric.name]
+    return metric.name, metric.definition and f"{metric.definition}, for actual y and prediction p"
 
 
 def title(metric: Metric) -> str:
     return _names(metric)[0]
 
 
-class Glossary:
-    """Spells each abbreviation out where a page first uses it."""
+def meaning(metric: Metric) -> str:
+    return _names(metric)[1]
 
-    def __init__(self) -> None:
-        self._seen: set[str] = set()
 
-    def name(self, metric: Metric) -> str:
-        short, meaning = _names(metric)
-        if not meaning or short in self._seen:
-            return short
-        self._seen.add(short)
-        return f"{short} ({meaning})"
+def period(length: Duration) -> str:
+    name = _PERIODS[length.unit]
+    return name if length.count == 1 else f"block of {length.count} {name}s"
 
-    def introduce(self, metrics: Sequence[Metric]) -> str:
-        """A sentence for each of these that the page has not used yet."""
-        new = [_names(metric) for metric in metrics if self.name(metric) != title(metric)]
-        return " ".join(f"{short} is {meaning}." for short, meaning in new)
+
+def unit(key: Key) -> str:
+    """Names one of a key's groups. Weeks of a column "day" are weeks, and not days."""
+    match key:
+        case BinKey(cut=RegularCalendar(every)):
+            return period(every)
+        case BinKey():
+            return f"range of {short(key.name)}"
+    return short(key.name)
+
+
+def span(key: Key, label: str) -> str:
+    """Names a period, given the label of its start."""
+    if not isinstance(key, BinKey) or " to " in label:
+        return label
+    if unit(key) == "month" and re.fullmatch(r"\d{4}-\d\d-01", label):
+        return f"{dt.date.fromisoformat(label):%B %Y}"
+    return f"the {unit(key)} from {label}"
+
+
+def independence(plan: Plan) -> str:
+    """Says what the tests and intervals assume."""
+    assert plan.independence is not None
+    alone = "row" if plan.grain.sum_to is None else "sum"
+    ways = (way or plan.grain.units or () for way in plan.independence.ways)
+    units = (" and ".join(map(unit, way)) or alone for way in ways)
+    return f"each {', or else each '.join(units)} to be independent of the others"
 
 
 def number(value: float) -> str:
-    """At least three significant digits."""
+    """Writes a number with at least three significant digits."""
     if not math.isfinite(value):
         return "undefined" if math.isnan(value) else "∞" if value > 0 else "-∞"
     if value and not 1e-4 <= abs(value) < 1e12:
@@ -101,12 +121,22 @@ def share(value: float) -> str:
     return f"{value:.2%}" if 0 < abs(value) < 0.01 else f"{value:.1%}"
 
 
+def gain(value: float) -> str:
+    return f"{value:+z.1%}" if math.isfinite(value) else number(value)
+
+
+def change(value: float, metric: Metric, percent: bool, scale: float) -> str:
+    """Writes a gap with its sign, to the precision of `scale`, the largest in its column."""
+    if not math.isfinite(value):
+        return number(value)
+    if metric.unit == "ratio":
+        return f"{value * 100 / metric._factor(percent):+z,.1f} points"
+    places = max(2 - math.floor(math.log10(scale)), 0) if 0 < scale < math.inf else 0
+    return f"{value:+z,.{places}f}"
+
+
 def count(value: float) -> str:
     return f"{value:,.0f}"
-
-
-def p_value(value: float) -> str:
-    return "" if math.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -114,12 +144,12 @@ def listed(names: Sequence[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Spell out the characters that XML forbids. The SVG renderer aborts the process on them."""
+    """Spells out the characters that XML forbids. The SVG renderer aborts the process on them."""
     return _FORBIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def short(name: object, most: int = 60) -> str:
-    """On one line, for a sentence, a heading or a chart. A table's cells have the whole text."""
+    """Puts a name on one line, for a sentence or a chart. A table's cells have the whole text."""
     text = " ".join(printable(str(name)).split()) or repr(name)
     return text if len(text) <= most else f"{text[: most - 1]}…"
 

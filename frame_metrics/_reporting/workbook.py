@@ -1,9 +1,9 @@
-"""Writes tables to an Excel workbook. Labels are written as text, so none is ever a formula."""
+"""This module writes an Excel workbook. Labels are written as text, so none is ever a formula."""
 
 import datetime as dt
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +20,26 @@ _LARGEST_EXACT = 10**15
 _FIRST_YEAR = 1901
 
 
-def write_workbook(path: Path, tables: Mapping[str, Any], fractions: frozenset[str]) -> None:
-    """Columns named in `fractions` show as percentages. A long table goes on over more sheets."""
+def write_workbook(
+    path: Path,
+    summary: Sequence[tuple[str, str]],
+    tables: Mapping[str, Any],
+    ratios: Mapping[str, Mapping[str, int]],
+) -> None:
+    """Writes the summary and then each table, which goes on over more sheets if it is long.
+
+    `ratios` has each table's columns that show as percentages, and what 100% is in each.
+    """
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        if summary:
+            _write_summary(book, summary)
         formats = {
             "header": book.add_format({"bold": True, "bottom": 1}),
             "count": book.add_format({"num_format": "#,##0"}),
             "number": book.add_format({"num_format": "#,##0.000"}),
             "small": book.add_format({"num_format": "0.00E+00"}),
             "fraction": book.add_format({"num_format": "0.0%"}),
+            "percent": book.add_format({"num_format": '0.0"%"'}),
             "date": book.add_format({"num_format": "yyyy-mm-dd"}),
             "time": book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
         }
@@ -38,14 +49,23 @@ def write_workbook(path: Path, tables: Mapping[str, Any], fractions: frozenset[s
             for start in range(0, max(rows, 1), SHEET_ROWS):
                 sheet = book.add_worksheet(_sheet_name(name, [s.name for s in book.worksheets()]))
                 part = {label: own[start : start + SHEET_ROWS] for label, own in columns.items()}
-                _write_sheet(sheet, part, formats, fractions)
+                _write_sheet(sheet, part, formats, ratios.get(name, {}))
+
+
+def _write_summary(book: Any, summary: Sequence[tuple[str, str]]) -> None:
+    sheet = book.add_worksheet("summary")
+    sheet.hide_gridlines(2)
+    sheet.set_column(0, 0, 110)
+    for i, parts in enumerate(summary):
+        for row, text in enumerate(parts, 3 * i):
+            style = book.add_format({"bold": row == 3 * i, "text_wrap": True, "valign": "top"})
+            _write_text(sheet, row, 0, text, style)
 
 
 def _columns(table: Any) -> dict[str, list[Any]]:
     frame = open_local(table, "A table")
     fields = [frame.field("table", label) for label in frame.labels]
     store = frame.load().store
-    assert store is not None
     return {str(field.name): frame.backend.to_list(store.read(field)) for field in fields}
 
 
@@ -62,14 +82,18 @@ def _write_sheet(
     sheet: Any,
     columns: Mapping[str, list[Any]],
     formats: Mapping[str, Any],
-    fractions: frozenset[str],
+    ratios: Mapping[str, int],
 ) -> None:
     names = list(columns)
     # What comes before the counts says which row this is.
     labels = next((i for i, name in enumerate(names) if name in ("n", "n_before")), 0)
     sheet.freeze_panes(1, labels)
     for i, (name, values) in enumerate(columns.items()):
-        longest = max((len(str(value)) for value in values[:1000]), default=0) if i < labels else 10
+        longest = (
+            max((len(str(value)) for value in values[:1000]), default=0)
+            if i < labels or name.startswith("period")
+            else 10
+        )
         sheet.set_column(i, i, min(max(longest, len(name)) + 4, 50))
         _write_text(sheet, 0, i, name, formats["header"])
     row = 0
@@ -78,7 +102,7 @@ def _write_sheet(
             if i < labels:
                 _write_label(sheet, row, i, value, formats)
             else:
-                _write_value(sheet, row, i, value, formats, names[i] in fractions)
+                _write_value(sheet, row, i, value, formats, ratios.get(names[i]))
     sheet.autofilter(0, 0, row, len(names) - 1)
 
 
@@ -97,12 +121,13 @@ def _write_label(sheet: Any, row: int, column: int, value: Any, formats: Mapping
 
 
 def _write_value(
-    sheet: Any, row: int, column: int, value: Any, formats: Mapping[str, Any], is_fraction: bool
+    sheet: Any, row: int, column: int, value: Any, formats: Mapping[str, Any], whole: int | None
 ) -> None:
     if isinstance(value, int):
         sheet.write_number(row, column, value, formats["count"])
     elif isinstance(value, float) and math.isfinite(value):
-        kind = "fraction" if is_fraction else "small" if 0 < abs(value) < 1e-3 else "number"
+        plain = "small" if 0 < abs(value) < 1e-3 else "number"
+        kind = {None: plain, 1: "fraction", 100: "percent"}[whole]
         sheet.write_number(row, column, value, formats[kind])
     elif value is not None:
         _write_text(sheet, row, column, words.number(value) if isinstance(value, float) else value)

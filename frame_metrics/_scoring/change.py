@@ -9,7 +9,6 @@ import numpy as np
 from frame_metrics._formulas.binding import Score
 from frame_metrics._formulas.gradient import denominator, gradient, under_root, without_root
 from frame_metrics._formulas.metric import Metric
-from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.statistics import ROWS
 from frame_metrics._formulas.terms import ZERO, Term
 from frame_metrics._groups.bins import BinKey
@@ -29,15 +28,6 @@ _NUMBERS = ("before", "after", "rate_effect", "mix_effect", "effect")
 
 
 _PERIODS = ("period_before", "period_after")
-
-
-class Explained(NamedTuple):
-    """This is one level's table of effects, with the overall change that they add up to."""
-
-    scores: LevelTable
-    # The labels of the two periods, and each model's score in them.
-    periods: list[Any]
-    overall: Array
 
 
 class _Side(NamedTuple):
@@ -65,17 +55,15 @@ class Change:
         return [*kinds.items(), *((name, str) for name in _PERIODS)]
 
     @np.errstate(all="ignore")
-    def explain(
-        self, run: Run[Any], levels: Sequence[Keys], models: Sequence[Model] | None = None
-    ) -> list[Explained]:
-        """Splits the change among the segments of each level."""
+    def explain(self, run: Run[Any], levels: Sequence[Keys], **options: Any) -> list[LevelTable]:
+        """Splits the change among each level's segments. `options` go to `Run.score`."""
         # Units must know their clusters from the start. Rows are measured by cluster later.
         has_units = self.ci is not None and self.plan.grain.units is not None
         scored = run.score(
             (self.metric,),
             [(*keys, self.period) for keys in levels],
-            models=models,
             independence=self.plan.independence if has_units else None,
+            **options,
         )
         if len({(own.stats[ROWS].sum(), own.counts("n").sum()) for own in scored}) > 1:
             raise self._not_nested()
@@ -92,7 +80,7 @@ class Change:
             f"add up to the total's change. Pass {' and '.join(fixes)}, or drop totals."
         )
 
-    def _explain(self, level: Level) -> Explained:
+    def _explain(self, level: Level) -> LevelTable:
         stats, keys, formulas = level.stats, level.keys[:-1], level.formulas(self.metric)
         periods, by_period = stats.parents((self.period,))
         choice = PeriodChoice(
@@ -128,9 +116,7 @@ class Change:
         names = [choice.describe(own) for own in chosen]
         for name, text in zip(_PERIODS, names, strict=True):
             columns[name] = np.full(columns["before"].shape, text)
-        overall = [[own.whole[score.value][0] for own in sides] for score in formulas]
-        table = LevelTable(level.rows.labelled(segments), columns)
-        return Explained(table, names, factor * np.array(overall))
+        return LevelTable(level.rows.labelled(segments), columns)
 
     def _interval(self, level: Level, side: Term) -> Array:
         """Returns the ends of each segment's interval. A cluster in both periods is paired."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from frame_metrics._formulas.metric import TARGETS, Metric
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.keys import Keys
 from frame_metrics._scoring.differences import MOST_REFERENCES, Gaps, can_test, needed_for_gaps
+from frame_metrics._scoring.forecasts import Reference
 from frame_metrics._scoring.grain import Units
 from frame_metrics._scoring.influence import Influence
 from frame_metrics._scoring.intervals import lacks_events, widest
@@ -26,9 +27,6 @@ from frame_metrics._scoring.ranking import leaderboard, q_values, ranks, roundin
 from frame_metrics._scoring.result import LevelTable, ModelName, Rank
 from frame_metrics._scoring.run import Run
 from frame_metrics._typing import Array
-
-# It is a model's position, or a rule.
-Reference: TypeAlias = int | Literal["best", "previous"]
 
 # Many groups reach far into the tail, where Student's t flatters skewed errors. So q-values take
 # only this share of the degrees of freedom.

@@ -191,8 +191,8 @@ class Gaps:
             if factor is not k:
                 gap = np.where(side > 0, gap, -gap)
             is_certain = (error == 0) & (gap > least) & (self._moments.variance == 0)
-            t = np.minimum(t, np.where(is_certain, np.nan, gap / np.maximum(error, least)))
-        return np.asarray(stdtr(caution * freedom, -t))
+            t = np.minimum(t, np.where(is_certain, np.inf, gap / np.maximum(error, least)))
+        return np.where(t == np.inf, np.nan, stdtr(caution * freedom, -t))
 
     def interval(self, confidence: Any) -> Array:
         """Returns the low and the high end of each score less its reference's."""

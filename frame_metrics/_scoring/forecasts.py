@@ -2,13 +2,16 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from frame_metrics._backends.frame import Frame
 from frame_metrics._checks import check_distinct, check_number, is_array, is_label
 from frame_metrics._formulas.families import label
 from frame_metrics._groups.keys import as_list
 from frame_metrics._typing import ModelSpec, ValueSpec
+
+# What models are set against: one model's position, or a rule.
+Reference: TypeAlias = int | Literal["best", "previous"]
 
 MOST_MODELS = 2_000
 MOST_QUANTILES = 1_000
@@ -59,10 +62,16 @@ def one_forecast(frame: Frame, predicted: ValueSpec, call: str) -> Forecasts:
     return forecasts
 
 
-def is_previous(frame: Frame, forecasts: Forecasts, baseline: Any) -> bool:
-    """Tells whether `baseline` asks for each model's predecessor, and names no column or model."""
+def with_reference(
+    frame: Frame, forecasts: Forecasts, baseline: Any
+) -> tuple[Forecasts, Reference]:
+    """Reads a `baseline` that may be absent, or ask for each model's predecessor."""
+    if baseline is None:
+        return forecasts, "best"
     is_word = is_label(baseline) and baseline == "previous"
-    return is_word and not frame.has(baseline) and baseline not in forecasts.names
+    if is_word and not frame.has(baseline) and baseline not in forecasts.names:
+        return forecasts, "previous"
+    return with_baseline(frame, forecasts, baseline)
 
 
 def with_baseline(frame: Frame, forecasts: Forecasts, baseline: Any) -> tuple[Forecasts, int]:

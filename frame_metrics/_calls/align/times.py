@@ -14,10 +14,8 @@ from frame_metrics._groups.calendars import (
     WEEK,
     Duration,
     RegularCalendar,
-    next_step,
     of_length,
     step_of,
-    weekday_of,
     whole_months,
 )
 from frame_metrics._groups.columns import microseconds
@@ -168,25 +166,12 @@ class TimeAxis:
             return False
         return self._step(actuals) < 0.9 * self._calendar.every.length
 
-    def _step(self, actuals: Times) -> float:
-        if actuals.kind != "numbers":
-            return step_of(np.unique(self._on_clock(actuals)))
-        return float(np.diff(microseconds(actuals.array())).min(initial=1))
+    def _step(self, times: Times) -> float:
+        return step_of(np.unique(self._on_clock(times)))
 
     def _goes_on(self, actuals: Times, time: float, direction: int) -> bool:
-        """Tells whether the period of a time has further rows due after it, or with -1, before."""
         assert self._calendar is not None
-        step, own = self._step(actuals), np.array([time])
-        if actuals.kind == "numbers":
-            due = own + direction * step
-        else:
-            times = microseconds(self._on_clock(actuals))
-            if step < DAY and _closes_its_day(times, time, direction):
-                step = DAY
-            has_week = len(times) > 1 and np.ptp(times) >= WEEK
-            closed = [np.array(has_week and day not in weekday_of(times)) for day in (5, 6)]
-            due = next_step(own, np.array([step]), closed, direction)
-        return len(set(self._calendar.periods_of(np.append(own, due)))) == 1
+        return self._calendar.goes_on(self._on_clock(actuals), time, direction)
 
     def check_grain(self, actuals: Times) -> None:
         """Refuses tables whose rows plainly stand for different lengths of time."""
@@ -216,13 +201,6 @@ class TimeAxis:
                 f"actuals have {actuals.example()}. Pass every='{_duration(step)}' to match them "
                 "by period."
             )
-
-
-def _closes_its_day(times: Array, time: float, direction: int) -> bool:
-    """Tells whether another day's rows end no later in the day, or with -1, start no earlier."""
-    days, hours = np.divmod(times[::direction], DAY)
-    ends = hours[(days != np.roll(days, -1)) & (days != time // DAY)]
-    return bool((direction * (time % DAY - ends) >= 0).any())
 
 
 def _duration(step: float) -> Duration | None:

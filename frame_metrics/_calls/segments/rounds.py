@@ -131,7 +131,7 @@ class SegmentSearch:
             return [own.scores[self.metric].size for own in bound]
 
         if self.baseline is not None:  # It comes last, on the same rows as the first model.
-            models = [*models, self.baseline.only(models[0].scored)]
+            models = [*models, paired(self.baseline, models[0].scored).only(TRUE)]
         metrics = (self.metric, *more)
         return run.score(metrics, [keys], models=models, grain=BY_ROW, needs=sizes)[0]
 
