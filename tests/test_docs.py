@@ -82,10 +82,10 @@ def test_the_catalogue_is_current():
 
 def test_the_figures_for_intervals_are_current():
     cells = (
-        f"{missed:.1f} ({withheld:.0f})"
-        for missed, withheld in simulation.intervals("normal", 30).values()
+        f"{missed:.1f} ({shown:.0f})"
+        for missed, shown in simulation.intervals("normal", 30).values()
     )
-    assert f"| normal | 30 | {' | '.join(cells)} |" in text_of("docs/decisions.md")
+    assert f"| normal | 30 | {' | '.join(cells)} |" in text_of("docs/statistics.md")
 
 
 def test_the_reference_has_every_public_name():
