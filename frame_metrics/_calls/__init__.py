@@ -1,1 +1,1 @@
-"""One module for each public call."""
+"""This package holds the public calls, each in a module of its own."""

@@ -1,4 +1,4 @@
-"""`errors`: the frame with each row's errors beside it."""
+"""This module holds `errors`, which puts each row's errors beside the row."""
 
 from frame_metrics._backends.opening import open_local
 from frame_metrics._formulas.binding import guard_divisors, symbols
@@ -24,12 +24,13 @@ def errors(
     percent: bool = False,
     prefix: str = "",
 ) -> FrameT:
-    """Append each row's errors to the frame, whose order and index are kept.
+    """Returns the frame with each row's errors appended, in the same order and with its index.
 
-    The columns are `error` (predicted minus actual), `abs_error`, `squared_error` and
-    `abs_pct_error`; their means are bias, mae, mse and mape. For several models, each name
-    starts with the model's, as in `arima_error`. Where `regr_eval` would leave a row out, the
-    value is NaN in pandas and null in polars. No column is ever overwritten.
+    The new columns are `error` (predicted minus actual), `abs_error`, `squared_error` and
+    `abs_pct_error`. Their means are bias, mae, mse and mape. With several models, each column's
+    name starts with the model's name, as in `arima_error`. Where `regr_eval` would leave a row
+    out, the value is NaN in pandas and null in polars. If the frame already has one of these
+    columns, the call raises an error and does not overwrite it. Pass `prefix` to keep both.
 
     Args:
         frame: A pandas or polars frame. A LazyFrame stays lazy.

@@ -1,4 +1,4 @@
-"""`explain_change`: which segments moved a score, and whether they got worse or only bigger."""
+"""This module holds `explain_change`, which finds the segments that moved a score."""
 
 from typing import Any
 
@@ -50,33 +50,41 @@ def explain_change(
     ci: float | None = None,
     cluster: KeySpec = None,
 ) -> Any:
-    """Split the change in a score between two periods into each segment's part.
+    """Splits the change in a score between two periods into each segment's part.
 
-    With r a segment's score, s its share of the metric's denominator, R the overall score and a
-    bar for the mean of the two periods, `rate_effect` is s̄ Δr and `mix_effect` is Δs (r̄ - R̄).
-    The effects of a level add up to ΔR. A segment with no score in one period is all mix. A root
-    such as RMSE is split as its square, over the sum of the two roots. The other options are
-    those of `regr_eval`.
+    A segment can move the overall score in two ways. Its own score can change, which is its
+    `rate_effect`. Its share of the whole can grow or shrink, which is its `mix_effect`. The effects
+    of a level's segments add up to the change in the overall score. A segment with no score in one
+    of the periods has only a mix effect. The other options are those of `regr_eval`.
+
+    In symbols, `rate_effect` is s̄ Δr and `mix_effect` is Δs (r̄ - R̄). Here r is the segment's
+    score, s is its share of the metric's denominator, R is the overall score, and a bar is the mean
+    of the two periods. For a root such as RMSE, the change in its square is split, and each part is
+    divided by the sum of the two periods' roots.
 
     Args:
         frame: Any frame that `regr_eval` takes.
         actual: The actual values.
         predicted: One model's predictions, or several models'.
         by: The keys that define the segments.
-        period: One key, such as `"month"` or `fm.bins("day", "1mo")`.
+        period: The key that defines the periods, such as `"month"` or `fm.bins("day", "1mo")`.
         before: The earlier period's value, or a `(first, last)` pair of them. For dates, a text
-            such as `"2024"` or `"2024Q1"` names all the periods that start in it. Sums and units
-            stay within their own periods. Default: as many periods as `after`, just before it.
-        after: The later period or periods. Default: the last that has scored rows. Among three or
-            more, a last one with under half the scored rows of the one before is passed over.
-        metric: A mean, a ratio of sums or the root of one: not a median, `max_error` or R².
-        ci: Adds `diff`, `diff_low` and `diff_high` for each segment's after - before.
+            such as `"2024"` or `"2024Q1"` names all the periods that start in it. The sums of
+            `sum_to` and the units of `average_over` stay within their own periods. The default is
+            as many periods as `after` has, just before it.
+        after: The later period or periods. The default is the last period that has scored rows.
+            If there are three or more, and the last has under half the scored rows of the one
+            before it, the last is taken to be incomplete and is passed over.
+        metric: The score to split. It must be a mean, a ratio of sums or the root of either. A
+            median, `max_error` or R² has no parts that add up, unless you pass `average_over`.
+        ci: A confidence level such as 0.95. It adds `diff`, which is the segment's `after` minus
+            its `before`, and the interval from `diff_low` to `diff_high`.
 
     Returns:
-        One row per model and segment that has rows in either period: the keys, `n_before`,
-            `n_after`, the other counts over both periods, the scores `before` and `after`,
-            `rate_effect`, `mix_effect`, their sum, `effect`, and as text, `period_before` and
-            `period_after`.
+        A table with one row for each model and each segment that has rows in either period. After
+            the keys come `n_before` and `n_after`, and the other counts over both periods. `before`
+            and `after` are the segment's scores. `effect` is the sum of `rate_effect` and
+            `mix_effect`. `period_before` and `period_after` name the periods as text.
 
     Examples:
         >>> import pandas as pd

@@ -1,4 +1,4 @@
-"""`list_metrics`: the catalogue as a frame."""
+"""This module holds `list_metrics`, which gives the catalogue of metrics as a frame."""
 
 import pandas as pd
 
@@ -6,10 +6,11 @@ from frame_metrics._formulas.catalogue import CATALOGUE
 
 
 def list_metrics() -> pd.DataFrame:
-    """The metrics that `metrics=` takes by name, as a pandas frame.
+    """Lists the metrics that `metrics=` takes by name, as a pandas frame.
 
     Its columns are `name`, `direction`, `unit`, `range`, `zero_rule`, `needs_history` and
-    `definition`. The metrics that take a parameter are functions, such as `fm.huber`.
+    `definition`. A metric that takes a parameter is not listed, because a function such as
+    `fm.huber` makes it.
 
     Examples:
         >>> list_metrics().set_index("name").loc["wape", "zero_rule"]

@@ -1,4 +1,4 @@
-"""`regr_eval`: the table of scores."""
+"""This module holds `regr_eval`, which makes the table of scores."""
 
 from typing import Any
 
@@ -44,21 +44,23 @@ def regr_eval(
     ci: float | None = None,
     cluster: KeySpec = None,
 ) -> Any:
-    """Score each model in each group, and count every row that is left out.
+    """Scores each model in each group, and counts every row that is left out.
 
     Args:
         frame: A pandas, polars, Dask or PySpark frame, or a DuckDB relation. It is not changed.
         actual: The actual values: a column's name or, on pandas and polars, an expression, a
             Series or an array. The same goes for `predicted`, `weights` and `price`.
-        predicted: One model's predictions. Several models add a `model` column: a list, an Index
-            of labels, a polars selector, or a dict by name.
-        by: One key or a list: any value, `fm.bins`, `fm.rolling`, a pandas index level or
-            `Grouper`, or a polars selector. A null key is a group.
-        metrics: Names, in any letter case, or `Metric` objects; or a dict of them by column name.
-            Default: mae, mse, rmse, mape.
-        weights: Row weights. Null is missing, and 0 adds nothing to a score.
-        price: Multiplies each row's actual and prediction before anything else, so that scores
-            and sums are in money. A history needs it too.
+        predicted: One model's predictions. For several models, pass a list, an Index of labels, a
+            polars selector, or a dict by name. The result then has a `model` column.
+        by: The key to group by, or a list of keys. A key is a column's name, anything else that
+            `actual` takes, `fm.bins`, `fm.rolling`, a pandas index level or `Grouper`, or a polars
+            selector. Rows whose key is null form a group.
+        metrics: The metrics to compute, as names in any letter case or as `Metric` objects. A dict
+            of them names the result's columns. The default is mae, mse, rmse and mape.
+        weights: How much each row counts. A null weight makes its row missing, and a weight of 0
+            adds nothing to a score. Do not pass volume for wape, which already weighs by volume.
+        price: Each row's price. It multiplies the actual and the prediction before anything else,
+            so that scores and sums are in money. A history needs the same column.
         zeros: What metrics that divide by each actual do with a zero one. `"omit"` leaves the
             row out of those metrics, `"propagate"` gives inf as R does, `"epsilon"` divides by
             2.2e-16 as scikit-learn does, and `"raise"` is an error.
@@ -68,24 +70,29 @@ def regr_eval(
             makes the group's scores undefined, and `"raise"` is an error.
         percent: Multiply every fraction, such as mape, wape, error_share or within, by 100.
         layout: `"wide"` has a column per metric, and `"long"` has `metric` and `value` columns.
-        totals: True also scores each prefix of `by`, down to the grand total. A list of key
-            lists scores those levels. Totals come from their rows, never from other scores.
-        sum_to: Sum actuals and predictions over the rows that share a level's keys and these,
-            and score the sums. `n` then counts sums, and `n_rows` the rows in them.
-        average_over: Score each unit that these keys define, and average the defined scores.
-            `weights` then weigh whole units.
-        history: The training data, for mase, rmsse, nmse and nmae.
-        ci: A confidence level such as 0.95. Adds `<metric>_low` and `<metric>_high` for each
-            metric that has an interval. The call must say what is independent.
-        cluster: What is independent: the keys whose rows move together, such as a series, or
-            False for independent rows. A list of lists gives several ways, of which the most
-            cautious counts. Default: the units of `average_over`, or else the history's series and,
+        totals: The subtotals to add. True adds each prefix of `by`, down to the grand total, and a
+            list of key lists adds those levels. A total is scored on its rows, never from other
+            scores.
+        sum_to: The keys of the grain to score at, such as the week. Within each group, the actuals
+            and predictions of rows that share these keys are added up, and the sums are scored.
+            `n` then counts the sums, and `n_rows` the rows in them.
+        average_over: The keys of a unit, such as a series. Each unit is scored, and the scores that
+            are defined are averaged. `weights` then weigh whole units.
+        history: The training data as an `fm.History`, for mase, rmsse, nmse and nmae.
+        ci: A confidence level such as 0.95. It adds `<metric>_low` and `<metric>_high` for each
+            metric that has an interval. An interval depends on which rows are independent, so
+            `ci` needs `cluster` or one of its defaults.
+        cluster: The keys whose rows move together, such as a series, or False if every row is
+            independent. A list of lists gives several ways to cluster, and the most cautious one
+            counts. The default is the units of `average_over`, or else the history's series and,
             as a second way, its time.
 
     Returns:
-        One row per group and model: the keys, `level`, `model`, `n`, `n_missing`, `n_zero` and
-        the metrics. An undefined score is NaN in pandas and null in polars. A LazyFrame gives a
-        LazyFrame that has run nothing yet; Dask, PySpark and DuckDB give a pandas frame.
+        A table with one row for each group and model. Its columns are the keys, `level` (with
+            `totals`), `model` (with several models), the counts and the metrics. `n` counts the
+            scored rows, `n_missing` the rows left out, and `n_zero` the scored rows whose actual is
+            zero. An undefined score is NaN in pandas and null in polars. A LazyFrame gives a
+            LazyFrame that has run nothing yet. Dask, PySpark and DuckDB give a pandas frame.
 
     Examples:
         >>> import pandas as pd

@@ -1,4 +1,4 @@
-"""`scorer`: a metric for scikit-learn's model selection."""
+"""This module holds `scorer`, which lets scikit-learn's model selection use a metric."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -17,7 +17,7 @@ from frame_metrics._typing import Array, Missing, Zeros
 
 @dataclass(eq=False)
 class Scorer:
-    """A scorer is what `fm.scorer` makes."""
+    """A scorer scores a fitted estimator for scikit-learn. Make one with `fm.scorer`."""
 
     _metric: Metric
     _options: dict[str, Any]
@@ -57,7 +57,7 @@ class Scorer:
         return request
 
     def _accept_sample_weight(self) -> bool:
-        """Without routing, a search asks this of each scorer in a dict."""
+        """Tells a search without routing that this scorer, in a dict of them, takes weights."""
         return True
 
     def __repr__(self) -> str:
@@ -77,12 +77,14 @@ def scorer(
     missing: Missing = "propagate",
     percent: bool = False,
 ) -> Scorer:
-    """A picklable scorer for scikit-learn's `scoring=`, where higher is better.
+    """Makes a scorer to pass as `scoring=` in scikit-learn's searches and cross-validation.
 
-    A loss is negated, and a metric such as bias gives minus its distance from the best value.
+    scikit-learn takes higher scores to be better, so the scorer negates a loss. For a metric such
+    as bias, it gives minus the distance from the best value. The scorer can be pickled.
 
     Args:
-        metric: A name or a `Metric`, with a direction and no need of history.
+        metric: A metric's name or a `Metric`. It must say which scores are better, and it must not
+            need a history.
         zeros: As in `regr_eval`.
         zero_tol: As in `regr_eval`.
         missing: As in `regr_eval`. A search shows no counts, and a model could win it by skipping

@@ -1,1 +1,1 @@
-"""From a call's arguments to its scores."""
+"""This package turns a call's arguments into its scores."""
