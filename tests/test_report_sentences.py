@@ -116,10 +116,14 @@ class Reader:
         rivals = [self.rival] if self.rival else ranks.columns.drop(self.own["model"])
         return table, ranks[self.own["model"]] - ranks[rivals].min(axis=1)
 
-    def wins(self, key, ahead, segments, behind):
-        r"""By (\w+), \w+ is ahead of .* in (\d+) of (\d+) segments, and behind in (\d+)\."""
+    def wins(self, title, segments, key, counts):
+        r"""Against the (\S+) of .* in (\d+) segments by (\w+), \w+ (.*)\."""
         gap = self.by_segment(key)[1]
-        assert [int(ahead), int(segments), int(behind)] == [sum(gap < 0), len(gap), sum(gap > 0)]
+        sides = {"ahead": gap < 0, "behind": gap > 0, "level": gap == 0, "compared": gap.isna()}
+        assert (NAMES[title], int(segments)) == (self.ranking, len(gap))
+        assert dict(re.findall(r"(\w+) in (\d+)", counts)) == {
+            side: str(sum(own)) for side, own in sides.items() if any(own)
+        }
 
     def furthest_behind(self, key, label):
         r"""It is furthest behind in (\w+) = (\w+)\."""
@@ -136,17 +140,18 @@ class Reader:
         self.reads(error, self.tables["error by segment"]["error_share"][0])
         self.reads(rows, self.tables["error by segment"]["row_share"][0])
 
-    def half(self, top, segments):
-        r"""The top (\d+) of the (\d+) segments have half of the error\."""
+    def half(self, top, segments, share):
+        r"""The top (\d+) of the (\d+) segments have (\S+) of the error\."""
         running = self.tables["error by segment"]["cumulative_share"] / self.whole
         assert (int(top), int(segments)) == (sum(running < 0.5) + 1, len(running))
+        self.reads(share, self.whole * running[int(top) - 1])
 
     def incomplete(self, start):
         r"""The \w+ of (\S+) is not complete\."""
         assert self.tables["periods"].query("n > 0")["date"].max() == pd.Timestamp(start)
 
     def no_figure(self):
-        r"""(?:Whether the gap|The others are level|In total, its predictions match)\D*"""
+        r"""(?:Whether the gap|In total, its predictions match)\D*"""
 
 
 PATTERNS = {

@@ -303,6 +303,102 @@ def test_the_report_takes_every_option(eager, data):
     assert sum(report.tables["error by segment"]["error_share"]) == close(1)
 
 
+@pytest.fixture(scope="module")
+def review():
+    by = ["category", "store", fm.bins("date", "1mo")]
+    return fm.report(fm.example_data(), "sold", "final", by, baseline="stat")
+
+
+@pytest.mark.parametrize("segments", [16, 20, 21])
+def test_a_short_list_is_shown_whole(segments):
+    frame = pd.DataFrame({"k": np.arange(segments).repeat(2), "y": 9, "p": [10, 12] * segments})
+    frame["day"] = pd.to_datetime(["2024-01-01", "2024-01-02"] * segments)
+    text = html.unescape(words(fm.report(frame.assign(q=20), "y", ["p", "q"], ["k", "day"])))
+    cuts = re.findall(r"(?:The next|has the other) (\d+)", text)
+    assert cuts == (["6"] * 3 if segments > 20 else [])
+
+
+def test_each_segment_is_ahead_behind_or_level():
+    frame = pd.DataFrame({"k": list("abcd"), "y": [9, 9, 9, None], "p": [10, 11, 15, 9], "q": 11})
+    report = fm.report(frame, "y", "p", "k", baseline="q")
+    assert (
+        "Against the RMSE of q in 4 segments by k, p is ahead in 1, behind in 1, level in 1 and "
+        "cannot be compared in 1."
+    ) in answer(report)
+    cells = re.findall(r"<td>([\d.]+ behind|[\d.]+ ahead|level|not compared)<", report.html)
+    assert cells == ["4.00 behind", "level", "1.00 ahead", "not compared"]
+
+
+def test_a_period_with_no_actuals_is_no_undefined_score(review):
+    assert "A gap is" not in review.html
+    frame = pd.DataFrame({"day": pd.date_range("2024", periods=3), "y": [1, 0, 1], "p": 2})
+    assert "A gap is" in fm.plot(frame, "y", "p", "day", metric="wape").to_json()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "leave out 2 rows with no actual, and 1 row with an actual but no prediction."),
+        ({"sum_to": "k"}, "leave out 2 rows with no actual, and 1 row with an actual but no"),
+        ({"average_over": "k"}, "leave out 2 rows with no actual, and 1 row with an actual but"),
+        ({"missing": "propagate"}, "are made undefined by 2 rows with no actual, and 1 row with"),
+        ({"price": "w"}, "leave out 3 rows with no actual or no price, and 1 row with an actual"),
+        ({"weights": "w"}, "and 2 rows with an actual but no prediction or no weight."),
+    ],
+)
+def test_rows_with_no_actual_are_counted_apart(backend, options, expected):
+    data = {"y": [None, None, 1.0, 2, 3], "p": [None, 1.0, None, 3, 4], "w": [1.0, 1, 1, 1, None]}
+    frame = backend.frame(data | {"k": [1, 1, 1, 2, 2]})
+    assert expected in words(fm.report(frame, "y", "p", **options))
+
+
+def test_the_segment_that_moved_a_period_heads_its_list():
+    days = pd.to_datetime(["2024-01-01", "2024-01-02"]).repeat(3)
+    frame = pd.DataFrame({"k": list("abc") * 2, "day": days, "y": 9, "p": [9, 13, 12, 14, 9, 9]})
+    report = fm.report(frame, "y", "p", ["k", "day"])
+    assert "The largest part of that fall is in k = b" in answer(report)
+    assert re.findall(r"<tr><th>([abc])<", report.html)[:3] == list("bca")
+
+
+def test_a_segment_that_did_not_move_has_no_sign(review):
+    assert "<td>0.0 points<" in review.html
+    assert "+0.0 points" not in review.html
+
+
+def test_extra_error_is_the_miss_beyond_the_usual_score():
+    frame = pd.DataFrame({"k": list("aab"), "y": 100, "p": [110, 110, 150]})
+    report = fm.report(frame, "y", "p", "k")
+    assert "how much more they miss than at the usual WAPE" in words(report)
+    assert "<th>k = b<td>40.0<" in report.html
+
+
+def test_the_top_segments_share_is_their_running_total():
+    frame = pd.DataFrame({"k": list("abc"), "y": 10, "p": [14, 14, 12]})
+    assert "top 2 of the 3 segments have 80.0% of" in answer(fm.report(frame, "y", "p", "k"))
+
+
+def test_a_trend_in_wape_warns_of_zeros():
+    days = pd.to_datetime(["2024-01-01", "2024-01-02"]).repeat(4)
+    frame = pd.DataFrame({"day": days, "y": [0, 0, 0, 4] * 2, "p": 1})
+    assert "WAPE rewards forecasting nothing" in answer(fm.report(frame, "y", "p", "day"))
+
+
+def test_a_small_score_has_no_exponent():
+    report = fm.report(pd.DataFrame({"y": [1, 1], "p": [0, 2.00001]}), "y", "p")
+    assert "<td>0.00000500<" in report.html
+
+
+def test_charts_pair_on_paper_and_blank_cells_fold_away(browser, review):
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.set_content(review.html)
+    assert page.locator("td:empty").count() > page.locator("td:empty:visible").count() == 0
+    page.set_viewport_size({"width": 700, "height": 800})
+    page.emulate_media(media="print")
+    first, second = (page.locator(".charts > svg").nth(i).bounding_box() for i in (0, 1))
+    page.close()
+    assert first["y"] == second["y"]
+
+
 def test_past_its_limit_the_list_says_so():
     frame = pd.DataFrame({"k": np.arange(5003) + 10**6, "y": 0, "p": np.arange(5003)})
     report = fm.report(frame, "y", "p", "k")

@@ -160,7 +160,7 @@ def line(
     shown = np.flatnonzero(is_shown)
     fields = {name: [values[i] for i in shown] for name, values in fields.items()}
     records = data.records(shown, segment=data.labels(shown), **fields)
-    if not all(math.isfinite(record["value"]) for record in records):
+    if any(record["n"] and not math.isfinite(record["value"]) for record in records):
         notes += ("A gap is an undefined or infinite score.",)
     base = chart_of(records).encode(x, colours)
     y = alt.Y("value:Q", title=data.title, axis=alt.Axis(format=data.format))

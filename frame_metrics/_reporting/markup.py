@@ -15,6 +15,7 @@ from frame_metrics._reporting import words
 _CHARACTER, _PADDING = 0.56, 1.3
 # A label's longest word is kept whole up to this many characters.
 _LONGEST_WORD = 40
+_LONGEST_WHOLE_LIST, _CUT_LIST = 20, 15
 
 
 class Markup(str):
@@ -41,6 +42,11 @@ def note(text: str) -> Markup:
 def bar(text: str, fraction: float) -> Markup:
     width = 100 * fraction if 0 <= fraction <= 1 else 0
     return join(text, Markup(f'<span class="bar" style="width:{width:.0f}%"></span>'))
+
+
+def how_many(segments: int) -> int:
+    """Returns how many segments a list shows. A short list is not cut for the sake of a few."""
+    return segments if segments <= _LONGEST_WHOLE_LIST else _CUT_LIST
 
 
 def rest_in_workbook(segments: int) -> str:
@@ -87,7 +93,7 @@ def _folding(name: str, headings: Sequence[str], width: float) -> str:
         "".join(f"\\{ord(character):06x}" for character in heading) for heading in headings
     )
     rules = [
-        "table,tbody{display:block} thead{display:none}",
+        "table,tbody{display:block} thead,td:empty{display:none}",
         "tr{display:grid;grid-template-columns:repeat(auto-fill,minmax(7.4em,1fr));padding:4px 0}",
         "tbody th{grid-column:1/-1;font-weight:600;padding:2px 4px}",
         f'tbody th::before{{content:"{corner}";font-weight:normal}}',

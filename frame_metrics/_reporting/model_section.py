@@ -10,7 +10,6 @@ from frame_metrics._typing import Array
 
 _MOST_NAMED = 5
 _MOST_MODELS_IN_A_ROW = 6
-_TOP_SEGMENTS = 10
 _VERDICTS = {
     "better": "clearly better",
     "worse": "clearly worse",
@@ -121,9 +120,8 @@ def _ranking(report: ReportData, table: LevelTable) -> tuple[str, str]:
     for other in report.plan.metrics:
         loss = other._as_loss(table.columns[other.name][:, 0])
         loss = np.where(np.isnan(loss + rank), np.inf, loss)
-        if other.direction in ("minimize", "maximize") and loss.min() < loss[best] - 1e-9 * abs(
-            loss.min()
-        ):
+        is_beaten = loss.min() < loss[best] - 1e-9 * abs(loss.min())
+        if is_beaten and other.direction in ("minimize", "maximize"):
             leaders.setdefault(int(loss.argmin()), []).append(words.title(other))
     text += "".join(f" By {words.listed(own)}, {names[i]} is best." for i, own in leaders.items())
     return f"{names[best]} has the best {title}.", text
@@ -151,31 +149,34 @@ def _by_segment(
     others = [i for i in report.order if i != focus] if baseline is None else [baseline]
     behind = (loss[focus] - np.fmin.reduce(loss[others])) * metric._factor(report.plan.percent)
     gap = rank[focus] - np.fmin.reduce(rank[others])
-    rival = "every other model" if len(others) > 1 else report.names[others[0]]
+    rival = "the best other model" if len(others) > 1 else report.names[others[0]]
+    title, keys = words.title(metric), words.key_names(table.groups)
+    sides = {"ahead in": gap < 0, "behind in": gap > 0, "level in": gap == 0}
+    sides["cannot be compared in"] = np.isnan(gap)
+    counts = words.listed([f"{side} {own.sum():,}" for side, own in sides.items() if own.any()])
     sentence = (
-        f"By {words.key_names(table.groups)}, {report.name} is ahead of {rival} in "
-        f"{np.sum(gap < 0):,} of {len(gap):,} segments, and behind in {np.sum(gap > 0):,}."
+        f"Against the {title} of {rival} in {words.counted(len(gap), 'segments')} by {keys}, "
+        f"{report.name} {'is ' * (not np.isnan(gap).all())}{counts or 'has no score'}."
     )
-    if not (abs(gap) > 0).all():
-        sentence += " The others are level or have no score."
-    top = np.argsort(-behind, kind="stable")[:_TOP_SEGMENTS]
+    top = np.argsort(-behind, kind="stable")[: markup.how_many(len(gap))]
     if baseline is not None and len(top) and gap[top[0]] > 0:
         sentence += f" It is furthest behind in {segment_name(table, top[0])}."
-    title, shown = words.title(metric), [focus, *others[: _MOST_MODELS_IN_A_ROW - 1]]
+    shown = [focus, *others[: _MOST_MODELS_IN_A_ROW - 1]]
     columns = [
         (f"{title} of {report.names[i]}", report.cells(table, metric, (i, top))) for i in shown
     ]
     scale = np.nanmax([0, *abs(behind[top])])
-    columns.append(
-        ("behind by", [words.change(v, metric, report.plan.percent, scale) for v in behind[top]])
-    )
-    versus = "the best other model" if len(others) > 1 else rival
+
+    def cell(i: int) -> str:
+        if gap[i] == 0 or np.isnan(gap[i]):
+            return "level" if gap[i] == 0 else "not compared"
+        size = words.change(abs(behind[i]), metric, report.plan.percent, scale).lstrip("+")
+        return f"{size} {'behind' if gap[i] > 0 else 'ahead'}"
+
+    columns.append((f"{report.name} is", [cell(i) for i in top]))
     return sentence, [
-        tag("h3", f"Where {report.name} is behind"),
-        note(
-            f"{sentence} The list starts where it is furthest behind {versus}. Below 0, it is "
-            "ahead."
-        ),
-        markup.table(words.key_names(table.groups), segment_labels(table, top), columns),
+        tag("h3", f"{report.name} against {rival}, by segment"),
+        note(f"{sentence} The list starts where it does worst against {rival}."),
+        markup.table(keys, segment_labels(table, top), columns),
         markup.rest_in_workbook(len(gap) - len(top)),
     ]

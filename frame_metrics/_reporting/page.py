@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.catalogue import CATALOGUE
+from frame_metrics._formulas.terms import TRUE, isnan
 from frame_metrics._reporting import markup, words
 from frame_metrics._reporting.markup import note, tag
 from frame_metrics._reporting.report_data import BASICS, BIAS, MAE, PBIAS, WAPE, ReportData, Section
@@ -12,20 +14,9 @@ from frame_metrics._reporting.row_charts import RowCharts
 
 _MOST_CHARTED_MODELS = 6
 # Where most actuals are zero, a forecast of nothing at all does well in these.
-_REWARD_NOTHING = [
-    CATALOGUE[name]._term
-    for name in (
-        "mae",
-        "wape",
-        "forecast_accuracy",
-        "medae",
-        "mase",
-        "nmae",
-        "smape",
-        "maape",
-        "sum_abs_error",
-    )
-]
+_REWARD_NOTHING = (
+    "mae", "wape", "forecast_accuracy", "medae", "mase", "nmae", "smape", "maape", "sum_abs_error",
+)  # fmt: skip
 
 
 def page(report: ReportData, title: str, sections: Sequence[Section]) -> str:
@@ -60,16 +51,12 @@ def overall_section(report: ReportData) -> Section:
     own = {name: values[0, 0] for name, values in columns.items()}
 
     findings = [_overall_finding(report, own)]
-    if 2 * own["n_zero"] > own["n"] and any(
-        report.ranking._term is term for term in _REWARD_NOTHING
-    ):
-        findings.append(
-            (
-                f"{words.count(own['n_zero'])} of the {words.count(own['n'])} actuals are zero.",
-                f"On such data, {words.title(report.ranking)} rewards forecasting nothing. Choose "
-                "between models by RMSE, and read their bias.",
-            )
-        )
+    terms = [CATALOGUE[name]._term for name in _REWARD_NOTHING]
+    misled = [words.title(m) for m in report.judged_by if any(m._term is term for term in terms)]
+    if misled and 2 * own["n_zero"] > own["n"]:
+        lead = f"{words.count(own['n_zero'])} of the {words.count(own['n'])} actuals are zero."
+        text = f"On such data, {misled[0]} rewards forecasting nothing."
+        findings.append((lead, f"{text} Choose between models by RMSE, and read their bias."))
     cells = [(words.title(m), report.cells(table, m, (0, [0]))) for m in metrics]
     html = [
         tag("h2", f"The scores of {name}"),
@@ -87,9 +74,8 @@ def _overall_finding(report: ReportData, own: dict[str, float]) -> tuple[str, st
     lead = f"Over all {rows}, {report.name} misses by {miss} a {each} on average."
     if report.plan.grain.units is not None or not report.has_percentages:
         side = "high" if own["bias"] > 0 else "low"
-        return lead, f"On average it is {words.number(abs(own['bias']))} too {side}." * bool(
-            own["bias"]
-        )
+        text = f"On average it is {words.number(abs(own['bias']))} too {side}."
+        return lead, text if own["bias"] else ""
     text = f"Its misses add up to {report.show(WAPE, own['wape'])} of the actuals."
     if abs(own["pbias"]) < 0.0005 * report.whole:
         return lead, f"{text} In total, its predictions match the actuals."
@@ -110,11 +96,14 @@ def _remarks(report: ReportData, own: dict[str, float]) -> Iterator[str]:
         units = " and ".join(words.unit(key) for key in plan.grain.units) or "segment"
         yield f"Each {units} is scored on its own, and the defined scores are averaged."
     if own["n_missing"]:
-        effect = (
-            "make the scores undefined" if plan.rules.missing == "propagate" else "are left out"
-        )
-        rows = words.count(own["n_missing"])
-        yield f"{rows} rows lack an actual, a prediction or another value, and {effect}."
+        no_actual = stat.count(isnan(report.model.actual), TRUE)
+        unknown = report.run.rows.reduce((), [no_actual])[no_actual][0]
+        actual = "actual or no price" if "price" in plan.column_names else "actual"
+        other = "prediction or no weight" if "weights" in plan.column_names else "prediction"
+        kinds = {f"no {actual}": unknown, f"an actual but no {other}": own["n_missing"] - unknown}
+        rows = [f"{words.counted(n, 'rows')} with {kind}" for kind, n in kinds.items() if n]
+        effect = "are made undefined by" if plan.rules.missing == "propagate" else "leave out"
+        yield f"The scores {effect} {', and '.join(rows)}."
     if own["n_zero"]:
         text = f"{words.count(own['n_zero'])} {unit} have an actual of zero."
         if dividing := [words.title(m) for m in plan.metrics if m._follows_zeros]:

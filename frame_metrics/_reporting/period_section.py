@@ -28,7 +28,6 @@ from frame_metrics._scoring.result import LevelTable
 from frame_metrics._scoring.run import start
 from frame_metrics._typing import Array
 
-_TOP_SEGMENTS = 10
 _MOST_LINES = 6
 # One day against the next says little, so times that span this many days are pooled into these.
 _POOLS = ((120, Duration(1, "mo")), (14, Duration(1, "w")), (3, Duration(1, "d")))
@@ -67,6 +66,7 @@ def period_section(report: ReportData, metric: Metric | None, before: Any, after
             )
             scored = scored[:-1] if len(scored) > 2 else scored
         after = labels[scored[-1]]
+    report.judged_by.append(metric)
     run, change = start(plan), Change(plan, metric, period, before, after)
     [total] = change.explain(run, [()], models=model, grain=grain)
     report.keep("total change", (), total, change.columns(), metric, [report.focus])
@@ -134,15 +134,16 @@ def _parts(
 ) -> tuple[str, list[str]]:
     """Returns a sentence on the segment that moved the score most, and the list of segments."""
     effects, title = table.columns["effect"][0], words.title(metric)
-    top = np.argsort(-abs(effects), kind="stable")[:_TOP_SEGMENTS]
+    top = np.argsort(-abs(effects), kind="stable")[: markup.how_many(len(effects))]
+    top = top[np.argsort(-np.sign(total) * effects[top], kind="stable")]
     scores = {side: [report.cell(metric, v) for v in table.columns[side][0, top]] for side in names}
     scale = max(abs(effects).max(), 1e-3 * np.nanmax([0, *abs(table.columns["after"][0])]))
     parts = [words.change(effect, metric, report.plan.percent, scale) for effect in effects[top]]
     columns = [(f"{title} in {names[side]}", scores[side]) for side in names]
     html = [
         note(
-            "Each segment's part of the change, largest first. It counts the segment's own score "
-            "and its size. The parts add up to the overall change."
+            "Each segment's part of the change counts its own score and its size. Those that moved "
+            "with the overall change come first. The parts of all segments add up to that change."
         ),
         markup.table(
             words.key_names(table.groups),

@@ -44,6 +44,8 @@ class ReportData:
         self.plan, self.ranking, self.baseline, self.run = plan, ranking, baseline, start(plan)
         self.names = [words.short(name) for name in plan.forecasts.names]
         self.tables: dict[str, Any] = {}
+        # The metrics by which the answer judges models or periods.
+        self.judged_by = [ranking]
         # For each table, the columns that hold ratios, and what 100% is in each.
         self.ratios: dict[str, dict[str, int]] = {}
         self.time = next((key for key in plan.by if plan.frame.is_time(key)), None)

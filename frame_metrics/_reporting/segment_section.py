@@ -1,6 +1,7 @@
 """This module writes the report's sections on where the error is, and where it is high."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,6 @@ from frame_metrics._scoring.run import Run
 from frame_metrics._typing import KeySpec
 
 MOST_LISTED_ROWS = 5_000
-_OPEN_ROWS = 15
 _MOST_SEARCHED_MODELS = 4
 _FEWEST_ROWS = 30
 _TOP = 10
@@ -65,16 +65,18 @@ def error_section(report: ReportData) -> Section:
     remark = f"Every segment, in order of its share of the absolute error of {report.name}."
     if plan.grain.sum_to is not None and not set(report.segment_keys) <= set(plan.grain.sum_to):
         remark += " Each is scored on its own sums, which are not those of the overall score."
-    html = [tag("h2", "Where the error is"), note(remark), listed(slice(_OPEN_ROWS))]
-    if (more := min(len(shares), MOST_LISTED_ROWS) - _OPEN_ROWS) > 0:
+    first = markup.how_many(len(shares))
+    html = [tag("h2", "Where the error is"), note(remark), listed(slice(first))]
+    if (more := min(len(shares), MOST_LISTED_ROWS) - first) > 0:
         summary = tag("summary", f"The next {more:,} segments")
-        html.append(tag("details", summary, listed(slice(_OPEN_ROWS, MOST_LISTED_ROWS))))
+        html.append(tag("details", summary, listed(slice(first, MOST_LISTED_ROWS))))
     html.append(markup.rest_in_workbook(len(shares) - MOST_LISTED_ROWS))
     if len(shares) < 2 or np.isnan(shares).any():
         return Section(html=html)
     text = f"It has {words.share(shares[0])} of the error, on {words.share(sizes[0])} of the rows."
     if (half := int(running.searchsorted(0.5 - 1e-9)) + 1) > 1:
-        text += f" The top {half:,} of the {len(shares):,} segments have half of the error."
+        held = words.share(running[half - 1])
+        text += f" The top {half:,} of the {len(shares):,} segments have {held} of the error."
     return Section([(f"The largest share of error is in {segment_name(table, 0)}.", text)], html)
 
 
@@ -145,8 +147,8 @@ def search_section(report: ReportData, among: KeySpec) -> Section:
 
     title = words.title(metric)
     text = (
-        f"In these segments the {title} of {report.name} is higher than in the other rows. They "
-        "are in order of their extra error, which is the error beyond the usual rows' rate. "
+        f"In these segments the {title} of {report.name} is higher than in the other rows. Their "
+        f"extra error, which orders them, is how much more they miss than at the usual {title}. "
     )
     if is_tested:
         text += "These gaps are unlikely to be chance."
@@ -164,11 +166,8 @@ def search_section(report: ReportData, among: KeySpec) -> Section:
 
     cells = [
         ("extra error", column("excess", words.number)),
-        (title, column(metric.name, lambda value: report.cell(metric, value))),
-        (
-            f"{title} elsewhere",
-            column(f"{metric.name}_rest", lambda value: report.cell(metric, value)),
-        ),
+        (title, column(metric.name, partial(report.cell, metric))),
+        (f"{title} elsewhere", column(f"{metric.name}_rest", partial(report.cell, metric))),
         ("rows", column("n", words.count)),
         ("mean actual", column("mean_actual", words.number)),
     ]

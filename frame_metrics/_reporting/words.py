@@ -103,7 +103,7 @@ def number(value: float) -> str:
     """Writes a number with at least three significant digits."""
     if not math.isfinite(value):
         return "undefined" if math.isnan(value) else "∞" if value > 0 else "-∞"
-    if value and not 1e-4 <= abs(value) < 1e12:
+    if value and not 1e-7 <= abs(value) < 1e12:
         return f"{value:.2e}"
     places = max(2 - math.floor(math.log10(abs(value))), 0) if value else 0
     return f"{value:z,.{places}f}"
@@ -129,14 +129,19 @@ def change(value: float, metric: Metric, percent: bool, scale: float) -> str:
     """Writes a gap with its sign, to the precision of `scale`, the largest in its column."""
     if not math.isfinite(value):
         return number(value)
-    if metric.unit == "ratio":
-        return f"{value * 100 / metric._factor(percent):+z,.1f} points"
     places = max(2 - math.floor(math.log10(scale)), 0) if 0 < scale < math.inf else 0
-    return f"{value:+z,.{places}f}"
+    if metric.unit == "ratio":
+        value, places = value * 100 / metric._factor(percent), 1
+    sign = "+" if round(value, places) else ""
+    return f"{value:{sign}z,.{places}f}" + " points" * (metric.unit == "ratio")
 
 
 def count(value: float) -> str:
     return f"{value:,.0f}"
+
+
+def counted(value: float, plural: str) -> str:
+    return f"{count(value)} {plural.removesuffix('s') if value == 1 else plural}"
 
 
 def listed(names: Sequence[str]) -> str:
