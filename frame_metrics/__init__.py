@@ -8,6 +8,7 @@ from frame_metrics import _accessor, ops  # noqa: F401
 from frame_metrics._calls.align.align import align
 from frame_metrics._calls.check import CheckFailed, check
 from frame_metrics._calls.compare import compare
+from frame_metrics._calls.d2 import d2
 from frame_metrics._calls.errors import errors
 from frame_metrics._calls.example_data import example_data
 from frame_metrics._calls.explain_change import explain_change
@@ -37,6 +38,7 @@ __all__ = [
     "bins",
     "check",
     "compare",
+    "d2",
     "error_quantile",
     "errors",
     "example_data",

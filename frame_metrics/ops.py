@@ -2,6 +2,7 @@
 
 A formula does arithmetic on each row's actual and prediction, reduces the result over the
 group, and may do more arithmetic on what the reductions give. Reductions apply `weights`.
+A reduction inside another stands for its group's value, as in `mean(abs(y - mean(y)))`.
 """
 
 from frame_metrics._formulas.ops import (
@@ -18,6 +19,7 @@ from frame_metrics._formulas.ops import (
     naive_mae,
     naive_mse,
     quantile,
+    rank,
     sqrt,
     total,
     variance,
@@ -38,6 +40,7 @@ __all__ = [
     "naive_mae",
     "naive_mse",
     "quantile",
+    "rank",
     "sqrt",
     "total",
     "variance",

@@ -62,9 +62,19 @@ def scores(rows):
 
     mse, spread = mean(lambda y, p: (p - y) ** 2), covariance(actual, actual)
     msle = in_domain(lambda y, p: min(y, p) > -1, lambda y, p: _ln((1 + p) / (1 + y)) ** 2)
-    both = covariance(actual, forecast)
-    squared_corr = _ratio(both**2, spread * covariance(forecast, forecast))
     half = Fraction(1, 2)
+
+    def ranks(f):
+        values = [(f(y, p), w) for y, p, w in rows]
+        found = {x: sum(w * ((v < x) + half * (v == x)) for v, w in values) for x, _ in values}
+        return lambda y, p: found[f(y, p)]
+
+    def correlation(f, g):
+        both = covariance(f, g)
+        squared = _ratio(both**2, covariance(f, f) * covariance(g, g))
+        return None if squared is None else math.copysign(_root(squared), both)
+
+    by_actual, by_forecast, centre = ranks(actual), ranks(forecast), mean(actual)
     return {
         "mae": mean(miss),
         "mse": mse,
@@ -95,7 +105,11 @@ def scores(rows):
         "sum_weight": total(lambda y, p: 1),
         "r2": _ratio(spread - mse, spread),
         "explained_variance": _ratio(spread - covariance(error, error), spread),
-        "corr": None if squared_corr is None else math.copysign(_root(squared_corr), both),
+        "corr": correlation(actual, forecast),
+        "spearman": correlation(by_actual, by_forecast),
+        "gini": _ratio(covariance(actual, by_forecast), covariance(actual, by_actual)),
+        "rae": _ratio(total(miss), total(lambda y, p: abs(y - centre))),
+        "nrmse": _root(_ratio(mse, mean(lambda y, p: abs(y)) ** 2)),
         "msle": msle,
         "rmsle": _root(msle),
         "poisson_deviance": in_domain(

@@ -1,4 +1,4 @@
-"""Seeded simulations of intervals and tests. Run it for the figures in docs/decisions.md.
+"""Seeded simulations of intervals and tests. Run it for the figures in docs/statistics.md.
 
 A population is a set of series, or of single rows. A run draws some of them with replacement, so
 the population's own score is the truth. The real ones need `FRAME_METRICS_DATA`.
@@ -16,7 +16,7 @@ import polars as pl
 import frame_metrics as fm
 
 TESTED = ["mae", "rmse", "wape", "bias"]
-WITH_INTERVALS = [*TESTED, "medae", "r2", "corr"]
+WITH_INTERVALS = [*TESTED, "medae", "r2", "corr", "nrmse"]
 GENERATED = ["normal", "counts", "t(3)", "series"]
 REAL = ["wine", "car parts", "M4"]
 

@@ -39,7 +39,7 @@ SKLEARN = {
 
 
 def supported(backend, metrics):
-    names = ("medae", "mdape", "error_quantile_0.9")
+    names = ("medae", "mdape", "error_quantile_0.9", "spearman", "gini")
     return [m for m in metrics if backend.name != "dask" or getattr(m, "name", m) not in names]
 
 
@@ -86,6 +86,7 @@ def test_the_metrics_that_follow_zeros_and_percent():
         "rmspe",
         "wape",
         "smape",
+        "nrmse",
         "pbias",
         "mpe",
         "forecast_accuracy",
@@ -179,7 +180,7 @@ def test_own_metrics_follow_zeros_only_where_they_would_divide_by_one(backend):
     ("formula", "message"),
     [
         (lambda y, p: abs(p - y), "inside a reduction"),
-        (lambda y, p: ops.mean(abs(y - ops.mean(y))), "cannot stand inside another"),
+        (lambda y, p: ops.rank(p), "inside a reduction"),
         (lambda y, p: ops.mean(max(y, p)), "Use ops.where"),
         (lambda y, p: ops.mean(p**y), "exponent must be a plain number"),
         (lambda y, p: np.mean(np.abs(y - p)), "not NumPy or frame methods"),

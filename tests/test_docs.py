@@ -176,9 +176,12 @@ FEATURES = {
     ),
     "`max_error`, `r2`, `corr`": scoring(metrics=["max_error", "r2", "corr"]),
     "medians and quantiles by group": scoring(metrics=["mdape", fm.error_quantile(0.9)]),
+    "`rae`, `fm.d2` of a mean's loss": scoring(metrics=["rae", fm.d2("mse")]),
+    "`spearman`, `gini`, `ops.rank`": scoring(metrics=["spearman", "gini"]),
     "`totals`, `sum_to`, `average_over`": scoring(totals=True, sum_to="ds", average_over="ds"),
     "`ci`, `cluster`": scoring(ci=0.95, cluster="ds"),
     "`compare`": lambda backend, data: backend.call(fm.compare, data, "y", ["p", "ds"]),
+    "`check`": lambda backend, data: backend.call(fm.check, data, "y", "p", limits={"mae": 1e9}),
     "`fm.bins`, `fm.rolling`, `error_share`": lambda backend, data: (
         backend.eval(data, by=fm.rolling("ds", "7i"), sum_to=fm.bins("p", 3))
         | {"shares": backend.eval(data, by=fm.bins("p", 3), metrics="error_share")["error_share"]}

@@ -43,7 +43,15 @@ SIGNED = {
     "mean_actual",
     "mean_predicted",
 }
-ABSOLUTE = {"r2", "explained_variance", "corr", "forecast_accuracy", "tracking_signal"}
+ABSOLUTE = {
+    "r2",
+    "explained_variance",
+    "corr",
+    "spearman",
+    "gini",
+    "forecast_accuracy",
+    "tracking_signal",
+}
 
 
 def as_data(rows):

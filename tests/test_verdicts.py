@@ -1,4 +1,4 @@
-"""How often intervals miss and tests find what is not there. docs/decisions.md has the figures."""
+"""How often intervals miss and tests find what is not there. docs/statistics.md has the figures."""
 
 import os
 

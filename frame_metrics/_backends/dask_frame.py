@@ -18,7 +18,7 @@ from frame_metrics._engines.memory import Store
 from frame_metrics._engines.protocol import Input, Lookup, Query, Values
 from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.statistics import Quantile, Statistic
+from frame_metrics._formulas.statistics import Statistic
 from frame_metrics._formulas.terms import Term, find
 from frame_metrics._groups.bins import ComputedKey
 from frame_metrics._groups.group_stats import GroupStats, combine_stats
@@ -83,11 +83,11 @@ class _DaskEngine:
     sorts_all_rows = False
 
     def reduce(self, query: Query) -> GroupStats:
-        if any(isinstance(statistic, Quantile) for statistic in query.statistics):
+        if find(query.statistics, [Op.QUANTILE, Op.RANK]):
             raise NotImplementedError(
-                "An exact median or quantile by group needs each group's rows in one place, and "
-                "Dask's own is approximate. Choose a metric made of sums, such as mae or wape, or "
-                "use polars, DuckDB or Spark."
+                "An exact rank, or a median or quantile by group, needs each group's rows in one "
+                "place, and Dask's own is approximate. Choose a metric made of sums, such as mae "
+                "or wape, or use polars, DuckDB or Spark."
             )
         job = _Job.of(query)
         needed = [label for label in self.frame.columns if label in job.labels]

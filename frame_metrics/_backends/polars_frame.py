@@ -159,7 +159,7 @@ class PolarsFrame(LocalFrame):
 
     def rows(self, needs_sorting: bool = False) -> Rows:
         native = PolarsEngine(self.backend, self._select)
-        if self._eager is None and not _is_in_memory(self._frame.lazy()):
+        if not needs_sorting and self._eager is None and not _is_in_memory(self._frame.lazy()):
             return Rows(self.backend, self.inputs, native)
         # polars can panic on nested or object keys. In memory they are factorized, or refused.
         dtypes = (field.source.dtype for field in self._fields())

@@ -1,4 +1,4 @@
-"""`quantile_eval`, and `bands`, which names the columns of a backtest's intervals."""
+"""This module holds `quantile_eval`, and `bands`, which names the columns of intervals for it."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from frame_metrics._backends.opening import open_frame
 from frame_metrics._checks import check_distinct, check_number
 from frame_metrics._formulas.families import label
-from frame_metrics._formulas.quantile_metrics import quantile_metrics
+from frame_metrics._formulas.quantile_metrics import WIS_PARTS, quantile_metrics
 from frame_metrics._history.history import History
 from frame_metrics._scoring.evaluation import score_table
 from frame_metrics._scoring.forecasts import quantile_forecasts
@@ -47,26 +47,31 @@ def quantile_eval(
     ci: float | None = None,
     cluster: KeySpec = None,
 ) -> Any:
-    """Score quantile forecasts in each group. A row that lacks any of a model's is missing.
+    """Scores quantile and interval forecasts in each group.
 
-    The other options are those of `regr_eval`. No score divides by single actuals, and `sum_to`
-    is refused because quantiles do not add.
+    A row that lacks any of a model's quantiles counts as missing for that model. The other options
+    are those of `regr_eval`, with two differences. `zeros` changes no score, because none divides
+    by single actuals. `sum_to` is refused, because a sum of quantiles is not a quantile of the sum.
 
     Args:
         frame: Any frame that `regr_eval` takes.
         actual: The actual values.
-        quantiles: The values of each quantile from 0 to 1, such as `{0.1: "q10", 0.9: "q90"}`.
-            Or such a dict for each model, as `fm.bands` makes; they need the same quantiles.
+        quantiles: A dict from each quantile, between 0 and 1, to its predictions, such as
+            `{0.1: "q10", 0.9: "q90"}`. For several models, pass a dict of such dicts by name, as
+            `fm.bands` makes. All the models need the same quantiles.
         by: The keys to group by.
-        metrics: Which of the scores below to give. Default: all.
+        metrics: Which of the scores below to give. The default is all of them. Where each
+            quantile has its mirror image, you can also ask for `dispersion`, `overprediction`
+            and `underprediction`, which add up to `wis`.
 
     Returns:
-        The keys and counts, with `n_crossed`, the scored rows whose quantiles are out of order.
-            Then `pinball`, the mean pinball loss; `wis`, twice that; `wql`, wis / mean abs(y);
-            for each quantile `calibration_<q>`, the share of actuals at or below it; and for each
-            symmetric pair, named by its nominal percentage, `coverage_80`, `width_80` and
-            `interval_score_80`. With `history`, `scaled_pinball` and `msis_80` are the pinball
-            loss and the interval score on MASE's scale.
+        A table like that of `regr_eval`. `n_crossed` counts the scored rows whose quantiles are out
+            of order. `pinball` is the mean pinball loss, `wis` is twice that, and `wql` is `wis`
+            over the mean absolute actual. `calibration_<q>` is the share of actuals at or below
+            the quantile q. Each symmetric pair of quantiles has three scores that are named by its
+            nominal percentage, such as `coverage_80`, `width_80` and `interval_score_80`. With
+            `history`, `scaled_pinball` and `msis_80` are the pinball loss and the interval score
+            on MASE's scale.
 
     Examples:
         >>> import pandas as pd
@@ -79,7 +84,8 @@ def quantile_eval(
     forecasts = quantile_forecasts("quantiles", quantiles)
     known = quantile_metrics(forecasts.quantiles)
     if metrics is None:
-        metrics = [name for name in known if history is not None or not known[name].needs_history]
+        usual = (name for name in known if name not in WIS_PARTS)
+        metrics = [name for name in usual if history is not None or not known[name].needs_history]
     options = Options.of(locals())
     plan = make_plan(open_frame(frame), options, forecasts, find_metrics(metrics, known))
     return score_table(plan, layout)
@@ -88,7 +94,9 @@ def quantile_eval(
 def bands(
     models: str | Iterable[str], levels: float | Iterable[float], *, median: bool = True
 ) -> dict[str, dict[float, Hashable]]:
-    """The `quantiles` of models whose columns are named as in Nixtla's backtests.
+    """Builds the `quantiles` argument for columns that are named as in Nixtla's backtests.
+
+    There, a model's 80% band is in the columns `Model-lo-80` and `Model-hi-80`.
 
     Args:
         models: The models' names.

@@ -19,7 +19,7 @@ from frame_metrics._engines.queries import (
 )
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.statistics import Centre, Count, Max, Moment, Quantile, Statistic, Sum
+from frame_metrics._formulas.statistics import Count, Max, Moment, Quantile, Statistic, Sum
 from frame_metrics._formulas.terms import NAN, ONE, TRUE, ZERO, Term, column, rewrite
 from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.group_stats import GroupStats
@@ -95,6 +95,10 @@ def _translate(term: Term, args: list[pl.Expr]) -> pl.Expr:
             return args[0].clip(upper_bound=args[1])
         case Term(Op.GREATEST, (_, Term(Op.CONSTANT) as limit)) if limit is not NAN:
             return args[0].clip(lower_bound=args[1])
+        case Term(Op.OF_GROUP):
+            return args[0]
+        case Term(Op.RANK):
+            return _rank(*args)
         case Statistic():
             return _reduce(term, _on_rows(term, args))
     return OPERATIONS[term.op](*args)
@@ -150,13 +154,21 @@ def _quantile(values: pl.Expr, weights: pl.Expr, share: pl.Expr) -> pl.Expr:
     return ((low + high) / 2).fill_null(math.nan)
 
 
+def _rank(scope: pl.Expr, values: pl.Expr, weights: pl.Expr) -> pl.Expr:
+    """Returns the weight below each row of an aggregation's group, with half of its ties."""
+    values = pl.when(scope).then(values).fill_null(math.inf)
+    running = pl.when(scope).then(weights).otherwise(0.0).sort_by(values).cum_sum()
+    before = running.shift(fill_value=0.0).gather(values.rank("min") - 1)
+    return (before + running.gather(values.rank("max") - 1)) / 2
+
+
 @lru_cache(maxsize=1024)
 def _in_one_pass(term: Term) -> Term:
     """Restates a formula for one expression, with sums for moments and NaN-safe comparisons.
 
-    An expression can broadcast its group's mean, so a moment needs no second pass.
+    An expression can broadcast its group's value, so nothing needs a second pass.
     """
-    sums = rewrite([term], lambda t: t.as_sum(Centre.mean) if isinstance(t, Moment) else t)
+    sums = rewrite([term], lambda t: t.as_sum() if isinstance(t, Moment) else t)
     return with_ieee_comparisons(sums)[0]
 
 

@@ -1,20 +1,26 @@
 """This module finds exact quantiles of many groups at once.
 
-NumPy sorts integers several times faster than it can `argsort` or `lexsort`. So each row becomes
-one integer, its group id and then the leading bits of its value, and one sort orders every group. A
-second sort, of the few rows that tie with a quantile in those bits, settles the other bits.
+Without weights, a row's position is not needed. So each row becomes one short integer, its group id
+and then the leading bits of its value, and one sort orders every group. A second sort, of the few
+rows that tie with a quantile in those bits, settles the other bits.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from frame_metrics._formulas.statistics import QUANTILE_PARTS, QUANTILE_TOLERANCE
+from frame_metrics._engines.ranks import (
+    from_sortable,
+    group_starts,
+    running_parts,
+    sort_in_groups,
+    sortable,
+)
+from frame_metrics._formulas.statistics import QUANTILE_TOLERANCE
 from frame_metrics._groups.threads import in_parts, on_pieces
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
-_SIGN = np.uint64(1 << 63)
 # Group ids of up to this many bits leave enough of a value to pack a row into 32 bits.
 _MOST_ID_BITS_IN_32 = 14
 # The leading 16 bits of a float32, in the order of the floats.
@@ -48,13 +54,13 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
 
     def pack(i: int) -> Array:
         keys: Array = ids[i].astype(ordered.dtype) << kept_bits
-        keys |= (_sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
+        keys |= (sortable(values[i]) >> dropped_bits).astype(ordered.dtype, copy=False)
         ordered[edges[i] : edges[i + 1]] = keys
         return keys
 
     keys = on_pieces(edges, pack)
     _sort(ordered)
-    starts = _group_starts(ordered, size, kept_bits)
+    starts = group_starts(ordered, size, kept_bits)
     counts = np.diff(starts, append=len(ordered))
     filled = np.flatnonzero(counts)
     starts, counts = starts[filled], counts[filled]
@@ -70,16 +76,16 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
             band = bands.take(ids[i], axis=0)
             tied = np.flatnonzero((keys[i] == band[:, 0]) | (keys[i] == band[:, 1]))
             which = 2 * ids[i][tied].astype(np.uint64) + (keys[i][tied] > band[tied, 0])
-            return np.asarray(which << dropped_bits | _sortable(values[i][tied]) & tail_mask)
+            return np.asarray(which << dropped_bits | sortable(values[i][tied]) & tail_mask)
 
         tails = np.concatenate(on_pieces(edges, tails_of_tied))
         tails.sort()
-        offset = _group_starts(tails, size, dropped_bits + 1)[filled]
+        offset = group_starts(tails, size, dropped_bits + 1)[filled]
         offset -= ordered.searchsorted(ordered[low])
 
         def value_at(rank: Array) -> Array:
             head = ordered[rank].astype(np.uint64) << dropped_bits
-            return _from_sortable(head | tails[rank + offset] & tail_mask)
+            return from_sortable(head | tails[rank + offset] & tail_mask)
 
         result = np.full(size, np.nan)
         result[filled] = (value_at(low) + value_at(high)) / 2
@@ -135,15 +141,9 @@ def _weighted(
     values: Array, weights: Array, ids: Array, size: int, shares: Sequence[Array]
 ) -> list[Array]:
     """Returns each group id's weighted quantile, for each array of shares."""
-    order = np.argsort(values)
-    order = order[np.argsort(ids[order], kind="stable")]
-    values, weights, ids = values[order], weights[order], ids[order]
-    starts = np.flatnonzero(np.diff(ids.astype(np.intp), prepend=-1))
-    counts = np.diff(starts, append=len(ids))
-    fractions = weights / np.add.reduceat(weights, starts).repeat(counts)
-    parts = (fractions * QUANTILE_PARTS).round().astype(np.int64)
-    running = parts.cumsum()  # Where this wraps around, the subtraction wraps back.
-    running -= (running[starts] - parts[starts]).repeat(counts)
+    order, values, starts = sort_in_groups(ids, values, size)
+    ids, counts = ids[order], np.diff(starts, append=len(ids))
+    running, _, _ = running_parts(weights[order], starts, counts)
     totals = running[starts + counts - 1].repeat(counts)
 
     results = [np.full(size, np.nan) for _ in shares]
@@ -158,20 +158,3 @@ def _weighted(
         )
         result[ids[starts]] = (values[low] + values[high]) / 2
     return results
-
-
-def _group_starts(ordered: Array, size: int, shift: int) -> Array:
-    """Returns where each group starts in sorted integers that have its id above `shift` bits."""
-    return np.asarray(ordered.searchsorted(np.arange(size, dtype=ordered.dtype) << shift))
-
-
-def _sortable(values: Array) -> Array:
-    """Returns unsigned integers that sort as the floats do."""
-    flips = (values.view(np.int64) >> 63).view(np.uint64)
-    flips |= _SIGN
-    flips ^= values.view(np.uint64)
-    return flips
-
-
-def _from_sortable(bits: Array) -> Array:
-    return np.where(bits >= _SIGN, bits ^ _SIGN, ~bits).view(np.float64)

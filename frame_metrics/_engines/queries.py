@@ -121,7 +121,7 @@ def _name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer],
                 nodes += len(part.value)
             depth = max((depth for _, _, depth in args), default=0)
             largest = _LARGEST_REPEATED if uses[part] > 1 else _LARGEST
-            if nodes > largest and part.op not in STATISTICS:
+            if (nodes > largest or part.op is Op.RANK) and part.op not in STATISTICS:
                 if depth == len(layers):
                     layers.append({})
                 shared = column(f"{prefix}{len(done)}")

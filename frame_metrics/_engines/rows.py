@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,14 +13,15 @@ import numpy as np
 from frame_metrics._engines.choice import memory_engine, polars_is_faster
 from frame_metrics._engines.memory import MemoryEngine, Store
 from frame_metrics._engines.protocol import Engine, Given, Input, Lookup, Query
+from frame_metrics._engines.ranks import mid_ranks
 from frame_metrics._formulas.statistics import Statistic
-from frame_metrics._formulas.terms import NAN, Term, column, number
+from frame_metrics._formulas.terms import NAN, ONE, Term, column, number, where
 from frame_metrics._groups.bins import ComputedKey
 from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.grouping import Grouping
 from frame_metrics._groups.keys import FieldKey, Key, Keys
-from frame_metrics._groups.threads import on_blocks
+from frame_metrics._groups.threads import at_once, on_blocks
 from frame_metrics._typing import Array, Column
 
 _log = logging.getLogger("frame_metrics")
@@ -69,6 +71,10 @@ class Rows:
         if not groups.size:
             return NAN
         return self._add(Lookup(groups, values)) if groups.keys else number(float(values[0]))
+
+    def ranks(self, keys: Keys, ranks: Sequence[Term]) -> dict[Term, Term]:
+        """Returns a column for each rank within these groups that the engine cannot take itself."""
+        return {}
 
     def _add(self, source: Input) -> Term:
         self.inputs.append(source)
@@ -126,6 +132,17 @@ class MemoryRows(Rows):
         ids = np.empty(grouping.rows, positions.dtype)
         on_blocks(len(ids), lambda block: positions.take(grouping.row_ids(block), out=ids[block]))
         return groups, ids
+
+    def ranks(self, keys: Keys, ranks: Sequence[Term]) -> dict[Term, Term]:
+        grouping = self.grouping(keys)
+
+        def rank(term: Term) -> Array:
+            scope, values, weight = term.args
+            asked = [where(scope, values, NAN), *([] if weight is ONE else [weight])]
+            return mid_ranks(grouping, *self.evaluate(asked))
+
+        found = at_once(grouping.rows, *(partial(rank, term) for term in ranks))
+        return dict(zip(ranks, map(self.add_column, found), strict=True))
 
     def add_column(self, values: Array) -> Term:
         """Returns the term that stands for these values, one for each row."""

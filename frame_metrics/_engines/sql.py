@@ -85,7 +85,7 @@ class Database(Protocol):
 
 @dataclass
 class SqlEngine:
-    """This engine answers a query with one SQL aggregation, and window functions for quantiles."""
+    """This engine answers a query with one SQL aggregation, and windows for what is sorted."""
 
     name: str
     database: Database
@@ -100,8 +100,8 @@ class SqlEngine:
             rows = database.add(rows, [f"nullif({sql(term)} + 0, {NAN}) AS {name}"])
         for table in steps.joins:
             rows = database.join(rows, steps.names, table)
-        rows = self._add_layers(rows, steps.layers)
         keys = {key: steps.names[key] for key in query.keys}
+        rows = self._add_layers(rows, steps.layers, list(keys.values()))
         aggregation = _Aggregation(list(keys.values()))
         columns: dict[Term, str] = {
             asked: f"CAST({aggregation.of(restated)} AS DOUBLE)"
@@ -112,8 +112,10 @@ class SqlEngine:
                 rows = database.add(rows, added)
         return database.aggregate(rows, keys, columns).in_key_order()
 
-    def _add_layers(self, rows: Any, layers: Sequence[Layer]) -> Any:
-        sql = Translator(translate)
+    def _add_layers(self, rows: Any, layers: Sequence[Layer], keys: Sequence[str] = ()) -> Any:
+        sql = Translator[str](
+            lambda term, args: _rank(keys, *args) if term.op is Op.RANK else translate(term, args)
+        )
         for layer in layers:
             rows = self.database.add(
                 rows, [f"{sql(term)} AS {name}" for name, term in layer.items()]
@@ -132,6 +134,14 @@ def translate(term: Term, args: list[str]) -> str:
             [x] = args
             return f"(CASE WHEN {x} IS NULL OR isnan({x}) THEN {NAN} ELSE {_search(x, edges)} END)"
     return f"({TEMPLATES[term.op].format(*args)})"
+
+
+def _rank(keys: Sequence[str], scope: str, values: str, weights: str) -> str:
+    """Returns the SQL for the weight below a row in its group, with half of its ties."""
+    values, weight = (f"CASE WHEN {scope} THEN {own} + 0 END" for own in (values, weights))
+    group = f"PARTITION BY {', '.join(keys)}" if keys else ""
+    through = f"sum({weight}) OVER ({group} ORDER BY {values} ASC NULLS LAST)"
+    return f"({through} - sum({weight}) OVER (PARTITION BY {', '.join([*keys, values])}) / 2)"
 
 
 def _search(values: str, edges: Sequence[float], first: int = 0) -> str:

@@ -1,6 +1,6 @@
 """This module binds metrics to a model, which turns their formulas into statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.metric import ACTUAL, RESOLUTION, Metric, is_zero, prediction
 from frame_metrics._formulas.models import EPSILON, Model, UnitModel
-from frame_metrics._formulas.operations import REDUCTIONS, Op
+from frame_metrics._formulas.operations import REDUCTIONS, SYMBOLS, Op
 from frame_metrics._formulas.ops import total
 from frame_metrics._formulas.terms import (
     FALSE,
@@ -19,6 +19,7 @@ from frame_metrics._formulas.terms import (
     Term,
     any_of,
     find,
+    is_condition,
     isnan,
     node,
     number,
@@ -120,9 +121,25 @@ def _bind(metric: Metric, model: Model) -> Score:
         size -= stat.count(left_out, scope)
     weights = size if weight is ONE else stat.sum_of(where(left_out, ZERO, weight), scope)
 
+    kept = scope & ~left_out
+
+    def of_group(term: Term) -> Term:
+        formula, reductions = _outline(term)
+        formula = substitute(formula, {name: as_statistics(part) for name, part in reductions})
+        return formula if is_mean(term) else where(weights > 0, formula, NAN)
+
+    def on_rows(term: Term) -> Term:
+        inner = {own: node(Op.OF_GROUP, of_group(own)) for own in _group_values(term)}
+        for rank in find([term], {Op.RANK, *REDUCTIONS}):
+            if rank.op is Op.RANK:
+                inner[rank] = stat.rank_of(on_rows(rank.args[0]), weight, kept)
+        values = substitute(term, columns | inner)
+        if not inner:
+            return values
+        return _undefined_if_divided_by_zero(values, lambda bottom: bottom.op is Op.OF_GROUP)
+
     def as_statistics(reduction: Term) -> Term:
-        values, *other = (substitute(guard_divisors(x, zeros), columns) for x in reduction.args)
-        kept = scope & ~left_out
+        values, *other = map(on_rows, reduction.args)
         match reduction.op:
             case Op.TOTAL if values.op is Op.CONSTANT:
                 return values * weights
@@ -134,9 +151,36 @@ def _bind(metric: Metric, model: Model) -> Score:
                 return stat.quantile_of(values, reduction.value, weight, kept)
         return stat.covariance_of(values, other[0], weight, kept, model.noise)
 
-    formula, reductions = _outline(metric._term)
-    formula = substitute(formula, {name: as_statistics(part) for name, part in reductions})
-    return Score(formula if is_mean(metric._term) else where(weights > 0, formula, NAN), size)
+    return Score(of_group(_guard_rows(metric._term, zeros)), size)
+
+
+@lru_cache(maxsize=1024)
+def _guard_rows(term: Term, zeros: Zeros) -> Term:
+    """Applies `guard_divisors` to the rows of each reduction."""
+    reductions = find([term], REDUCTIONS)
+    return substitute(term, {own: guard_divisors(own, zeros) for own in reductions})
+
+
+def _group_values(term: Term) -> list[Term]:
+    """Returns the largest parts of a row's term that are the same for its whole group."""
+    leaves = find([term], REDUCTIONS | SYMBOLS)
+    if not any(leaf.op in REDUCTIONS for leaf in leaves):
+        return []
+    if all(leaf.op in REDUCTIONS for leaf in leaves) and not is_condition(term):
+        return [term]
+    return [own for arg in term.args for own in _group_values(arg)]
+
+
+def _undefined_if_divided_by_zero(term: Term, is_guarded: Callable[[Term], bool]) -> Term:
+    """Returns the term, made undefined wherever it divides by a guarded divisor of zero."""
+
+    def guard(part: Term) -> Term:
+        match part:
+            case Term(Op.DIV, (_, bottom)) if is_guarded(bottom):
+                return where(bottom == 0, NAN, part)
+        return part
+
+    return rewrite([term], guard)[0]
 
 
 @lru_cache(maxsize=1024)
@@ -150,13 +194,9 @@ def _outline(term: Term) -> tuple[Term, Sequence[tuple[Term, Term]]]:
     stand_ins = {part: prediction(-1 - i) for i, part in enumerate(find([term], REDUCTIONS))}
     divisor_of_means = stand_ins.get(total(1))  # Where that is zero, the whole score is undefined.
 
-    def undefined_if_divided_by_zero(part: Term) -> Term:
-        match part:
-            case Term(Op.DIV, (_, bottom)) if bottom is not divisor_of_means:
-                return where(bottom == 0, NAN, part)
-        return part
-
-    [formula] = rewrite([substitute(term, stand_ins)], undefined_if_divided_by_zero)
+    formula = _undefined_if_divided_by_zero(
+        substitute(term, stand_ins), lambda bottom: bottom is not divisor_of_means
+    )
     return formula, [(stand_in, part) for part, stand_in in stand_ins.items()]
 
 

@@ -22,6 +22,7 @@ from frame_metrics._formulas.ops import (
     naive_mae,
     naive_mse,
     quantile,
+    rank,
     sqrt,
     total,
     variance,
@@ -35,6 +36,21 @@ def _squared_log_error(y: Term, p: Term) -> Term:
     # One logarithm of a ratio keeps the digits that a difference of two would lose.
     smaller = minimum(y, p)
     return where(smaller > -1, log1p(abs(p - y) / (1 + smaller)) ** 2, NAN)
+
+
+def _within_one(term: Term) -> Term:
+    """Keeps rounding from taking a correlation past its bounds."""
+    return maximum(minimum(term, 1), -1)
+
+
+def _correlation(a: Term, b: Term) -> Term:
+    return _within_one(covariance(a, b) / (sqrt(variance(a)) * sqrt(variance(b))))
+
+
+def _gini(y: Term, p: Term) -> Term:
+    ratio = _within_one(covariance(y, rank(p)) / covariance(y, rank(y)))
+    # Only a variance is exactly 0 for a constant.
+    return where(variance(y) > 0, where(variance(rank(p)) > 0, ratio, 0), NAN)
 
 
 def _rows(count: str) -> Term:
@@ -51,6 +67,7 @@ _METRICS = (
     _loss(
         "mae",
         lambda y, p: mean(abs(p - y)),
+        rewards=0.5,
         definition="mean abs(p - y)",
         use="The typical miss. It rewards the median, which is 0 for mostly-zero data.",
         reference="scikit-learn mean_absolute_error",
@@ -59,6 +76,7 @@ _METRICS = (
         "mse",
         lambda y, p: mean((p - y) ** 2),
         unit="squared",
+        rewards="mean",
         definition="mean (p - y)²",
         use="When large misses cost most. It rewards the mean.",
         reference="scikit-learn mean_squared_error",
@@ -297,14 +315,46 @@ _METRICS = (
     ),
     Metric(
         "corr",
-        lambda y, p: maximum(
-            minimum(covariance(y, p) / (sqrt(variance(y)) * sqrt(variance(p))), 1), -1
-        ),
+        _correlation,
         direction="maximize",
         unit="none",
         range=(-1.0, 1.0),
         definition="cov(y, p) / (sd(y) sd(p))",
         use="Pearson's r: linear agreement, whatever the bias and scale.",
+    ),
+    Metric(
+        "spearman",
+        lambda y, p: _correlation(rank(y), rank(p)),
+        direction="maximize",
+        unit="none",
+        range=(-1.0, 1.0),
+        definition="corr(rank y, rank p)",
+        use="Is the order right? Undefined if either column is constant.",
+        reference="SciPy spearmanr",
+    ),
+    Metric(
+        "gini",
+        _gini,
+        direction="maximize",
+        unit="none",
+        range=(-1.0, 1.0),
+        definition="cov(y, rank p) / cov(y, rank y)",
+        use="Sorting risks, with exposure as weights. A constant prediction scores 0.",
+    ),
+    _loss(
+        "rae",
+        lambda y, p: where(variance(y) > 0, total(abs(p - y)) / total(abs(y - mean(y))), NAN),
+        unit="none",
+        definition="Σ abs(p - y) / Σ abs(y - mean y)",
+        use="Absolute error against the group's mean. Undefined for constant actuals.",
+    ),
+    _loss(
+        "nrmse",
+        lambda y, p: sqrt(mean((p - y) ** 2)) / mean(abs(y)),
+        unit="ratio",
+        definition="rmse / mean abs(y)",
+        at_zero=_UNDEFINED_IF_ALL_ZERO,
+        use="RMSE across segments of different size.",
     ),
     _loss(
         "msle",

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import Score
-from frame_metrics._formulas.operations import STATISTICS, Op
+from frame_metrics._formulas.operations import FROM_GROUP, REDUCTIONS, STATISTICS, Op
 from frame_metrics._formulas.statistics import Count, Statistic, Sum
 from frame_metrics._formulas.terms import NAN, ONE, ZERO, Operand, Term, find, number, where
 
@@ -114,7 +114,8 @@ def is_additive(term: Term) -> bool:
             return is_additive(inner)
         case Term(Op.MUL | Op.DIV, (inner, Term(Op.CONSTANT))):
             return is_additive(inner)
-    return term.op in (Op.COUNT, Op.SUM, Op.TOTAL)
+    is_sum = term.op in (Op.COUNT, Op.SUM, Op.TOTAL)
+    return is_sum and not find(term.args, REDUCTIONS | FROM_GROUP)
 
 
 def magnitude(values: Term) -> Term:

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any, Literal, get_args
 
-from frame_metrics._checks import check_choice
+from frame_metrics._checks import check_choice, check_number
 from frame_metrics._formulas.operations import REDUCTIONS, SYMBOLS, Op
 from frame_metrics._formulas.terms import ZERO, Term, find, node, number, substitute
 from frame_metrics._typing import Array
@@ -19,6 +19,7 @@ ACTUAL = node(Op.ACTUAL)
 RESOLUTION = node(Op.RESOLUTION)
 # The best score, for the directions in which a score can miss on either side.
 TARGETS = {"zero": 0.0, "one": 1.0}
+_GROUPED = REDUCTIONS | {Op.RANK}
 
 
 def prediction(position: int) -> Term:
@@ -65,6 +66,8 @@ class Metric:
             it by 100) or `"none"`. `compare` uses the unit to tell a real gap from rounding.
             No unit fits a cube or a higher power, so take the root of such a score.
         range: The lowest and highest possible score. Intervals stay inside it.
+        rewards: For a loss, the constant forecast that scores best: `"mean"`, or a quantile such
+            as 0.5. `fm.d2` needs it.
         definition: The formula, for people.
         at_zero: What zero actuals do to it, if anything beyond what `zeros` says.
         use: When to choose it.
@@ -85,6 +88,7 @@ class Metric:
     direction: Direction = "minimize"
     unit: Unit = "actual"
     range: tuple[float, float] = (-math.inf, math.inf)
+    rewards: Literal["mean"] | float | None = field(default=None, repr=False)
     definition: str = field(default="", repr=False)
     at_zero: str = field(default="", repr=False)
     use: str = field(default="", repr=False)
@@ -93,6 +97,8 @@ class Metric:
     # Whether a zero actual would make a row divide by zero.
     _follows_zeros: bool = field(init=False, repr=False)
     _history_terms: tuple[Term, ...] = field(init=False, repr=False)
+    # Whether a row's value depends on the other rows of its group.
+    _is_nested: bool = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -112,15 +118,21 @@ class Metric:
                 f"Metric {self.name!r}: the formula must give one value per group. "
                 "Put every use of y and p inside a reduction such as ops.mean(...)."
             )
-        if any(find(part.args, REDUCTIONS) for part in parts):
+        inner = find((arg for part in parts for arg in part.args), REDUCTIONS)
+        if any(find(part.args, _GROUPED) for part in find(parts, [Op.RANK])) or any(
+            find(part.args, REDUCTIONS) for part in inner
+        ):
             raise ValueError(
-                f"Metric {self.name!r}: one reduction cannot stand inside another. "
-                "For deviations from a mean, use ops.variance or ops.covariance."
+                f"Metric {self.name!r}: reductions nest one level deep, and ops.rank takes only a "
+                "row's own values. For deviations from a mean, use ops.variance or ops.covariance."
             )
+        if self.rewards not in (None, "mean"):
+            check_number("rewards", self.rewards, 0, 1)
         vars(self).update(
             _term=term,
             _follows_zeros=_divides_by_zero(substitute(term, {ACTUAL: ZERO})),
             _history_terms=find([term], [Op.HISTORY]),
+            _is_nested=bool(inner or find(parts, [Op.RANK])),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -137,8 +149,8 @@ class Metric:
         """Says in words what zero actuals do to the score."""
         return self.at_zero or ("Follows `zeros`." if self._follows_zeros else "Uses every row.")
 
-    def _uses(self, op: Op) -> bool:
-        return bool(find([self._term], [op]))
+    def _uses(self, *ops: Op) -> bool:
+        return bool(find([self._term], ops))
 
     def _as_loss(self, scores: Array) -> Array:
         """Returns the scores, turned so that lower is better."""

@@ -57,6 +57,11 @@ class Op(StrEnum):
     # One of a model's counts, by name. Unlike other reductions, it sees unscored rows too.
     ROW_COUNT = auto()
 
+    # What a row takes from its group: the value of a formula of reductions, or the weight of the
+    # rows below it, with half of those that tie.
+    OF_GROUP = auto()
+    RANK = auto()
+
     # Statistics. Each has a class in `statistics`.
     COUNT = auto()
     SUM = auto()
@@ -99,5 +104,6 @@ CONDITIONS = LOGIC | COMPARISONS | {Op.ISNAN}
 ON_ROWS = frozenset({*UFUNCS, Op.WHERE, Op.BIN, Op.MONTH})
 SYMBOLS = frozenset({Op.ACTUAL, Op.PREDICTION, Op.HISTORY, Op.RESOLUTION})
 REDUCTIONS = frozenset({Op.TOTAL, Op.LARGEST, Op.PERCENTILE, Op.COVARIANCE, Op.ROW_COUNT})
+FROM_GROUP = frozenset({Op.OF_GROUP, Op.RANK})
 REDUCED_BY_ENGINES = frozenset({Op.COUNT, Op.SUM, Op.MAX, Op.QUANTILE})
 STATISTICS = REDUCED_BY_ENGINES | {Op.CENTRE, Op.MOMENT}

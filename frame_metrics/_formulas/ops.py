@@ -1,5 +1,7 @@
 """This module has the functions that formulas are written in. `frame_metrics.ops` exports them."""
 
+import math
+
 from frame_metrics._checks import check_number
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Operand, Term, apply, node, number
@@ -34,12 +36,28 @@ def quantile(x: Term, q: float) -> Term:
 
 def covariance(a: Term, b: Term) -> Term:
     """Returns the population covariance in the group. It stays accurate far from zero."""
-    return node(Op.COVARIANCE, number(a), number(b))
+    return node(Op.COVARIANCE, _without_offset(number(a)), _without_offset(number(b)))
+
+
+def _without_offset(term: Term) -> Term:
+    """Drops an added constant, which changes no covariance and could cost small values digits."""
+    match term:
+        case Term(Op.ADD, (values, Term(Op.CONSTANT, value=offset))) if math.isfinite(offset):
+            return values
+    return term
 
 
 def variance(x: Term) -> Term:
     """Returns the population variance in the group, which is exactly 0 for a constant."""
     return covariance(x, x)
+
+
+def rank(x: Term) -> Term:
+    """Returns each row's rank in its group, from 1. Rows that tie share the mean of their ranks.
+
+    A row of weight 3 counts as three rows. Reduce the ranks, as in `covariance(y, rank(p))`.
+    """
+    return node(Op.RANK, number(x)) + 0.5
 
 
 def sqrt(x: Operand) -> Term:

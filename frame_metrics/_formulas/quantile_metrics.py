@@ -9,6 +9,8 @@ from frame_metrics._formulas.metric import Metric, prediction
 from frame_metrics._formulas.ops import maximum, mean, naive_mae, total
 from frame_metrics._formulas.terms import Term, add_up, where
 
+WIS_PARTS = ("dispersion", "overprediction", "underprediction")
+
 
 @lru_cache(maxsize=32)
 def quantile_metrics(quantiles: tuple[float, ...]) -> dict[str, Metric]:
@@ -35,7 +37,28 @@ def quantile_metrics(quantiles: tuple[float, ...]) -> dict[str, Metric]:
     for q in reversed(quantiles):
         if q < 0.5 and label(1 - q) in by_label:
             metrics += _band_metrics(forecasts[q], by_label[label(1 - q)], 2 * q)
+    if all(label(1 - q) in by_label for q in quantiles):
+        bands = {q: (forecasts[q], by_label[label(1 - q)]) for q in quantiles if q <= 0.5}
+        metrics += _parts_of_wis(bands, len(quantiles))
     return {metric.name: metric for metric in metrics}
+
+
+def _parts_of_wis(bands: dict[float, tuple[Term, Term]], quantiles: int) -> list[Metric]:
+    """Returns the three metrics that add up to `wis`. Bands are given by their lower quantile."""
+
+    def part(name: str, of_band: Callable[[Term, float, Term, Term], Term]) -> Metric:
+        def formula(y: Term, _: Term) -> Term:
+            # The median is a band of one quantile, where the others have two.
+            losses = (of_band(y, q, *band) * (1 if q == 0.5 else 2) for q, band in bands.items())
+            return mean(add_up(losses) / quantiles)
+
+        return Metric(name, formula, range=(-math.inf, math.inf) if name == "dispersion" else LOSS)
+
+    return [
+        part("dispersion", lambda y, q, low, high: q * (high - low)),
+        part("overprediction", lambda y, q, low, high: maximum(low - y, 0)),
+        part("underprediction", lambda y, q, low, high: maximum(y - high, 0)),
+    ]
 
 
 def _share(name: str, formula: Callable[[Term, Term], Term]) -> Metric:
@@ -45,7 +68,7 @@ def _share(name: str, formula: Callable[[Term, Term], Term]) -> Metric:
 
 def is_judged_by_nominal(metric: Metric) -> bool:
     """Tells whether a model could win in this metric just by making bands too wide or narrow."""
-    return metric.name.startswith(("calibration_", "coverage_", "width_"))
+    return metric.name.startswith(("calibration_", "coverage_", "width_", *WIS_PARTS))
 
 
 def _band_metrics(low: Term, high: Term, alpha: float) -> list[Metric]:

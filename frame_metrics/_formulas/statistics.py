@@ -1,19 +1,20 @@
 """This module defines the statistics that every score is made of, and how each combines.
 
 A statistic is taken over a `scope`: the condition that a row must meet to count. Engines compute
-`Count`, `Sum`, `Max` and `Quantile`. A `Moment` is a sum around its group's `Centre`, so it takes a
-second pass.
+`Count`, `Sum`, `Max` and `Quantile`. A statistic whose rows need a value of their group takes a
+second pass, as a `Moment` does for its `Centre`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
 
-from frame_metrics._formulas.operations import STATISTICS, Op
+from frame_metrics._formulas.operations import FROM_GROUP, STATISTICS, Op
 from frame_metrics._formulas.terms import (
     NAN,
     ONE,
@@ -24,6 +25,7 @@ from frame_metrics._formulas.terms import (
     find,
     intern,
     isnan,
+    node,
     number,
     where,
 )
@@ -104,9 +106,6 @@ class Quantile(Statistic):
     weight = _Argument(2)
     share = _Argument(3)
 
-    def combine(self, parts: Parts, combiner: Combiner) -> Array:
-        raise TypeError("A quantile cannot be combined: it must be taken from the rows again.")
-
 
 class Centre(Statistic):
     """A centre is any value near its group's mean.
@@ -118,8 +117,13 @@ class Centre(Statistic):
     weight = _Argument(1)
     values = _Argument(2)
 
-    def mean(self) -> Term:
-        return sum_of(self.weight * self.values, self.scope) / weight_of(self.weight, self.scope)
+    def formula(self) -> Term:
+        """Returns the group's mean, or 0 where that is not finite."""
+        mean = sum_of(self.weight * self.values, self.scope) / weight_of(self.weight, self.scope)
+        return where(abs(mean) < math.inf, mean, ZERO)
+
+    def on_rows(self) -> Term:
+        return node(Op.OF_GROUP, self.formula())
 
     def combine(self, parts: Parts, combiner: Combiner) -> Array:
         weights = parts[weight_of(self.weight, self.scope)]
@@ -146,11 +150,11 @@ class Moment(Statistic):
     def is_square(self) -> bool:
         return len(self.centres) == 2 and self.centres[0] is self.centres[1]
 
-    def as_sum(self, on_rows: Callable[[Centre], Term]) -> Sum:
-        """Returns the moment as a plain sum, given the term that puts each centre on its rows."""
+    def as_sum(self) -> Sum:
+        """Returns the moment as a sum over rows that look up their group's centres."""
         product = ONE
         for own in self.centres:
-            product *= own.values - on_rows(own)
+            product *= own.values - own.on_rows()
         return sum_of(self.weight * product, self.scope)
 
     def combine(self, parts: Parts, combiner: Combiner) -> Array:
@@ -232,6 +236,18 @@ def covariance_of(a: Term, b: Term, weight: Term, scope: Term, noise: float) -> 
             least += (noise * sum_of(weight * a, scope)) ** 2 / weights
         centred = where(centred <= least, ZERO, centred)
     return centred / weights
+
+
+def rank_of(values: Term, weight: Term, scope: Term) -> Term:
+    """Returns a row's rank among the rows in scope. Engines are never asked to rank a NaN."""
+    return where(isnan(values), NAN, node(Op.RANK, scope & ~isnan(values), values, weight))
+
+
+@lru_cache(maxsize=4096)
+def can_combine(statistic: Term) -> bool:
+    """Tells whether a larger group's statistic follows from its parts', without the rows."""
+    is_ranked = statistic.op is Op.QUANTILE
+    return statistic.op in STATISTICS and not is_ranked and not find(statistic.args, FROM_GROUP)
 
 
 def statistics_in(formulas: Iterable[Term]) -> tuple[Statistic, ...]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from frame_metrics._formulas.evaluation import Evaluator
-from frame_metrics._formulas.statistics import Combiner, Parts, Quantile, Statistic
+from frame_metrics._formulas.statistics import Combiner, Parts, Statistic, can_combine
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.grouping import number_groups
@@ -36,11 +36,11 @@ class Membership:
 
 
 def combine_statistics(parts: Parts, combiner: Combiner) -> dict[Term, Array]:
-    """Returns the groups' statistics from their parts'. Quantiles cannot combine, and are lost."""
+    """Returns the groups' statistics from their parts'. Any that cannot combine are lost."""
     return {
         statistic: statistic.combine(parts, combiner)
         for statistic in parts
-        if isinstance(statistic, Statistic) and not isinstance(statistic, Quantile)
+        if isinstance(statistic, Statistic) and can_combine(statistic)
     }
 
 

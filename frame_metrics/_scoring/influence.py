@@ -17,8 +17,17 @@ import numpy as np
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import Score
 from frame_metrics._formulas.gradient import denominator, gradient, magnitude, row_share
-from frame_metrics._formulas.statistics import Centre, Count, Moment, Statistic, Sum
-from frame_metrics._formulas.terms import TRUE, ZERO, Term, add_up, all_of, number, where
+from frame_metrics._formulas.statistics import Count, Moment, Statistic, Sum
+from frame_metrics._formulas.terms import (
+    TRUE,
+    ZERO,
+    Term,
+    add_up,
+    all_of,
+    number,
+    substitute,
+    where,
+)
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Keys
 from frame_metrics._scoring.observations import Level, measure_levels
@@ -64,7 +73,7 @@ class Influence:
         self._by_cluster = level.by_cluster[clusters] if clusters else None
         if self._by_cluster is not None:
             self._membership = self._by_cluster.parents(level.keys)[1]
-        self._centres: dict[Centre, Term] = {}
+        self._centres: dict[Term, Term] = {}
         self._leverages: dict[tuple[Term, Term], Leverage] = {}
 
     def lookup(self, values: Array) -> Term:
@@ -82,9 +91,10 @@ class Influence:
         if not isinstance(statistic, Moment):
             return statistic
         for centre in statistic.centres:
-            if centre not in self._centres:
-                self._centres[centre] = self.lookup(self.stats[centre])
-        return statistic.as_sum(self._centres.__getitem__)
+            if centre.on_rows() not in self._centres:
+                self._centres[centre.on_rows()] = self.lookup(self.stats[centre])
+        [restated] = stat.statistics_in([substitute(statistic.as_sum(), self._centres)])
+        return restated
 
     def as_one_sum(self, term: Term) -> Term:
         """Returns a sum on which each row has the influence that it has on the term."""

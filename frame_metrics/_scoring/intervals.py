@@ -49,6 +49,8 @@ def has_interval(plan: Plan, metric: Metric) -> bool:
         return False
     if plan.grain.units is not None:
         return True
+    if metric._is_nested:  # A row's influence would also have to reach the other rows.
+        return False
     if metric._uses(Op.PERCENTILE):
         return metric._term.op is Op.PERCENTILE and 0 < metric._term.value < 1
     # The others' influence is measured from the group's mean, and a row is in many windows.
@@ -263,5 +265,5 @@ def _reach(side: int, critical: Array, bend: Array, skew: Array) -> Array:
     """Returns how many standard errors an end lies from the score, by Hall's transformation."""
     shifted = -side * critical - skew / 6
     root = np.cbrt(1 + bend * shifted)
-    # SortedHistory a point the cubic flattens out, and would stretch one side without reason.
+    # Past a point the cubic flattens out, and would stretch one side without reason.
     return np.asarray((-side * 3 * shifted / (root * root + root + 1)).clip(0, 2 * critical))

@@ -12,6 +12,7 @@ from frame_metrics._checks import (
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.families import FAMILIES
 from frame_metrics._formulas.metric import Metric
+from frame_metrics._formulas.quantile_metrics import WIS_PARTS
 
 Metrics: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
 
@@ -20,12 +21,13 @@ DEFAULT_METRICS = ("mae", "mse", "rmse", "mape")
 _ADVICE = {
     "rmae": "For relative MAE, call compare(metric='mae', baseline=...): it is 1 - skill.",
     "rrmse": "For RMSE relative to a baseline, call compare(baseline=...): it is 1 - skill.",
-    "nrmse": "For RMSE over the mean actual, divide 'rmse' by 'mean_actual'.",
+    **dict.fromkeys(("rse", "relative_squared_error"), "That is 1 - 'r2' here."),
     **dict.fromkeys(
         ("bias_pct", "pct_bias", "percent_bias"), "Bias as a share of the actuals is 'pbias'."
     ),
     **dict.fromkeys(("wmape", "nd"), "That is 'wape' here."),
     **dict.fromkeys(("rsq", "r_squared", "r2_score"), "That is 'r2' here."),
+    **dict.fromkeys(WIS_PARTS, "That is a part of wis, which quantile_eval gives."),
     "cfe": "That is 'sum_error' here.",
     "accuracy": "1 - WAPE is 'forecast_accuracy'.",
 }
@@ -47,9 +49,11 @@ def find_metric(argument: str, given: object, known: Mapping[str, Metric] = CATA
     if name in known:
         return known[name]
     advice = suggest(given, known, "metrics")
+    if name in WIS_PARTS:
+        advice = "The parts of wis need each quantile's mirror image, such as 0.9 for 0.1."
     if known is CATALOGUE:
         advice = _ADVICE.get(name) or next(
-            (f"Pass fm.{family}(...)." for family in FAMILIES if name.startswith(family)),
+            (f"Pass fm.{family}(...)." for family in (*FAMILIES, "d2") if name.startswith(family)),
             _if_misspelt(name),
         )
     raise ValueError(f"{argument}: there is no metric named {given!r}. {advice}")

@@ -1,4 +1,4 @@
-"""A call's options and models, resolved against a frame's schema. No row is read for it."""
+"""This module resolves a call's options and models against a frame's schema. It reads no rows."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -277,7 +277,7 @@ def _check_metrics_suit(plan: Plan) -> None:
                 f"{metric.name} splits a whole among the groups, but {overlap}. Ask for "
                 "sum_abs_error instead."
             )
-        if windows and metric._uses(Op.PERCENTILE):
+        if windows and (metric._is_nested or metric._uses(Op.PERCENTILE)):
             raise ValueError(
                 f"fm.rolling merges each time's statistics, and {metric.name} has none that merge. "
                 "Choose a metric made of sums, such as mae, or group by fm.bins for periods that "

@@ -92,5 +92,5 @@ class Run(Generic[R]):
 
 def start(plan: Plan) -> Run[Rows]:
     """Opens the frame's rows in whichever engine suits them."""
-    needs_sorting = any(metric._uses(Op.PERCENTILE) for metric in plan.metrics)
+    needs_sorting = any(metric._uses(Op.PERCENTILE, Op.RANK) for metric in plan.metrics)
     return Run(plan, plan.frame.rows(needs_sorting))

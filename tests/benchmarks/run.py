@@ -6,6 +6,7 @@ A ratio is the other's time over ours, so above 1 we are faster.
 import argparse
 
 import aligning
+import calls
 import everyday
 import features
 import main_job
@@ -17,6 +18,7 @@ SUITES = {
     for suite in (
         *(main_job.pandas, main_job.polars, main_job.lazy, main_job.memory, main_job.start),
         *(everyday.everyday, features.features, features.quantiles, features.scaled),
+        *(calls.calls, calls.nested),
         *(aligning.align, features.report, scaling.growth, remote.engines),
     )
 }

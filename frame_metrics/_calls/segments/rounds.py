@@ -266,6 +266,6 @@ def _influence(rows: Rows, score: Score, overall: GroupStats) -> list[Term]:
     # A quantile is higher where more of the weight lies above the overall one.
     overall_value, weight = float(overall[statistic][0]), statistic.weight
     above = (statistic.values > overall_value) + 0.5 * (statistic.values == overall_value)
-    share = stat.centre(above, weight, statistic.scope).mean()
+    share = stat.centre(above, weight, statistic.scope).formula()
     overall_share = float(measure(rows, [()], [share])[0][share][0])
     return [weight * (above - overall_share), weight, statistic.scope]

@@ -139,7 +139,8 @@ def can_search(metric: Metric) -> bool:
     """Tells whether the metric is a loss or a bias that is comparable across sizes of segment."""
     if metric.direction in TARGETS:
         return is_ratio_of_sums(metric._term)
-    is_comparable = not metric._uses(Op.COVARIANCE) and not is_additive(metric._term)
+    is_relative = metric._is_nested or metric._uses(Op.COVARIANCE)
+    is_comparable = not is_relative and not is_additive(metric._term)
     return metric.direction == "minimize" and is_comparable
 
 
