@@ -78,6 +78,10 @@ def check_exact(table, rows, by, weighted, names=oracle.NAMES):
                 size = {"bias": "mae", "me": "mae", "pbias": "wape", "mpe": "mape"}.get(name)
                 largest = sum(w * (abs(y) + abs(p)) for y, p, w in complete)
                 slack = 1e-12 * float((magnitudes.get(size) or 0) if size else largest)
+            if name == "rae" and exact.get(name):
+                # The mean is rounded to a float, and the deviations from it can be that small.
+                rounding = 1e-15 * max(abs(y) for y, _, _ in complete)
+                slack = float(rounding * exact[name] ** 2 / exact["mae"])
             expected = None if exact.get(name) is None else float(exact[name])
             assert table[name][i] == close(expected, abs=slack), name
 

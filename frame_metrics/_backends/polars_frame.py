@@ -202,6 +202,11 @@ class PolarsFrame(LocalFrame):
         return _when_collected(dtypes, lambda: self.backend.frame(compute()))
 
     def with_columns(self, columns: Mapping[str, Term], check: Callable[[], object] | None) -> Any:
+        if self._eager is not None:
+            if check is not None:
+                check()
+            found = map(self.backend.column, self.load().evaluate(list(columns.values())))
+            return self._eager.with_columns(**dict(zip(columns, found, strict=True)))
         translate = translator([_as_float(values) for values in self.inputs])
         added = [nan_to_null(translate(term)).alias(name) for name, term in columns.items()]
         if check is None:
@@ -211,8 +216,6 @@ class PolarsFrame(LocalFrame):
             check()
             return self._frame.lazy().with_columns(added).collect()
 
-        if self._eager is not None:
-            return checked()
         return _when_collected(self._frame.with_columns(added).collect_schema(), checked)
 
     def filter(self, keep: Callable[[MemoryRows], Array]) -> Any:

@@ -27,13 +27,14 @@ _log = logging.getLogger("frame_metrics")
 def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
     """Returns the engine for rows in memory, compiled if possible, and the reason for it."""
     if obstacle := _obstacle(store):
-        engine = MemoryEngine("numpy", store, factorize_by_backend, numpy_loop.accumulate)
-        return engine, obstacle
+        plain = factorize_by_backend, numpy_loop.accumulate, numpy_loop.evaluate
+        return MemoryEngine("numpy", store, *plain), obstacle
     from frame_metrics._engines.compiled import keys, loop
 
     factorize = _or_numpy(keys.factorize, factorize_by_backend)
     accumulate = _or_numpy(loop.accumulate, numpy_loop.accumulate)
-    engine = MemoryEngine("compiled", store, factorize, accumulate)
+    evaluate = _or_numpy(loop.evaluate, numpy_loop.evaluate)
+    engine = MemoryEngine("compiled", store, factorize, accumulate, evaluate)
     return engine, "the rows are many and in memory"
 
 
@@ -72,7 +73,7 @@ def _obstacle_to_compiling() -> str | None:
         return f"the extra `fast` needs {needs[0]}"
     try:
         with no_fork:  # A forked child would wait for ever on a half-imported module.
-            from frame_metrics._engines.compiled import jit, keys  # noqa: F401
+            from frame_metrics._engines.compiled import jit, keys, loop  # noqa: F401
 
             jit.check_runs()
     except (ImportError, OSError) as error:

@@ -26,9 +26,7 @@ class LoopPlan:
         by_values: dict[tuple[Term, ...], list[Quantile]] = defaultdict(list)
         for quantile in (s for s in statistics if isinstance(s, Quantile)):
             by_values[quantile.scope, quantile.values, quantile.weight].append(quantile)
-            if quantile.share.op is not Op.CONSTANT:
-                # A group's rows have the same share, so their maximum is that share.
-                self.maxima.append(max_of(quantile.share, quantile.scope))
+            self.maxima += share_statistics(quantile)
         # Quantiles of the same values share one sort.
         self.ranked = list(by_values.values())
 
@@ -61,6 +59,11 @@ class LoopPlan:
         if quantile.share.op is Op.CONSTANT:
             return np.array([quantile.share.value])
         return results[max_of(quantile.share, quantile.scope)]
+
+
+def share_statistics(quantile: Quantile) -> list[Max]:
+    """Returns what `share_of` needs. A group's rows have one share, so it is their maximum."""
+    return [] if quantile.share.op is Op.CONSTANT else [max_of(quantile.share, quantile.scope)]
 
 
 plan_loop = lru_cache(maxsize=256)(LoopPlan)

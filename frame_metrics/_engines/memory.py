@@ -12,7 +12,7 @@ import numpy as np
 from frame_metrics._engines.protocol import Given, Input, Lookup, Query, Values
 from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.statistics import ROWS, Statistic
-from frame_metrics._formulas.terms import Term, number
+from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.columns import Backend, Codes, Labels, microseconds
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.grouping import (
@@ -109,16 +109,6 @@ class Store:
         labels = self.backend.column(np.where(values == null, np.nan, values))
         return replace(codes, labels=(Labels(labels, range(codes.size)),))
 
-    @np.errstate(all="ignore")
-    def evaluate(self, query: Query, terms: Sequence[Term]) -> list[Array]:
-        read, results = Reader(self, query), [np.empty(self.size) for _ in terms]
-        evaluator = Evaluator([number(term) for term in terms])
-        for block in blocks(self.size):
-            evaluator.start(partial(read, block), block.stop - block.start)
-            for result in results:
-                result[block] = evaluator.next()
-        return results
-
     def ids_with_rows(self, query: Query) -> Array:
         if query.keys not in self.used_ids:
             self.used_ids[query.keys] = np.flatnonzero(self.grouping(query).has_rows())
@@ -166,8 +156,14 @@ class MemoryEngine:
     factorize: Factorizer
     # Gives the statistics, and `ROWS`, for each group id.
     accumulate: Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
+    # Gives the terms' values on every row.
+    compute: Callable[[Reader, Grouping, Sequence[Term]], list[Array]]
     takes_moments = False
     sorts_all_rows = True
+
+    @np.errstate(all="ignore")
+    def evaluate(self, query: Query, terms: Sequence[Term]) -> list[Array]:
+        return self.compute(Reader(self.store, query), self.store.grouping(query), terms)
 
     def reduce(self, query: Query) -> GroupStats:
         store = self.store

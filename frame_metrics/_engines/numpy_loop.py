@@ -1,4 +1,4 @@
-"""This module adds up statistics with NumPy, a block of rows at a time."""
+"""This module adds up statistics and computes columns with NumPy, a block of rows at a time."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from frame_metrics._engines.quantiles import quantiles
 from frame_metrics._engines.scatter import Scatter
 from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.statistics import Statistic
-from frame_metrics._formulas.terms import ONE, Term
+from frame_metrics._formulas.terms import ONE, Term, number
 from frame_metrics._groups.grouping import Grouping
 from frame_metrics._groups.threads import blocks, in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -37,6 +37,17 @@ def accumulate(
     for other in others:
         totals.combine(other)
     return totals.results()
+
+
+def evaluate(read: Reader, grouping: Grouping, terms: Sequence[Term]) -> list[Array]:
+    """Returns the terms' values on every row."""
+    results = [np.empty(grouping.rows) for _ in terms]
+    evaluator = Evaluator([number(term) for term in terms])
+    for block in blocks(grouping.rows):
+        evaluator.start(partial(read, block), block.stop - block.start)
+        for result in results:
+            result[block] = evaluator.next()
+    return results
 
 
 def _scatter_of(grouping: Grouping, block: slice) -> Scatter:

@@ -41,7 +41,7 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
             np.concatenate(values), np.concatenate(weights[0]), np.concatenate(ids), size, shares
         )
     if size == 1:
-        ranks = _middle_ranks(np.concatenate(shares), np.array([sum(map(len, values))]))
+        ranks = middle_ranks(np.concatenate(shares), np.array([sum(map(len, values))]))
         low, high = _values_at(values, np.array(ranks))
         return list(((low + high) / 2)[:, None])
     id_bits = max((size - 1).bit_length(), 1)
@@ -67,7 +67,7 @@ def quantiles(kept: list[list[Array]], size: int, shares: Sequence[Array]) -> li
 
     def quantile(shares: Array) -> Array:
         share = np.broadcast_to(shares, size)[filled]
-        low, high = (starts + rank for rank in _middle_ranks(share, counts))
+        low, high = (starts + rank for rank in middle_ranks(share, counts))
         bands = np.zeros((size, 2), ordered.dtype)
         bands[filled, 0], bands[filled, 1] = ordered[low], ordered[high]
 
@@ -124,7 +124,7 @@ def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
     return np.asarray(_sort(np.concatenate(kept))[ranks - counts.cumsum()[wanted]])
 
 
-def _middle_ranks(share: Array, counts: Array) -> list[Array]:
+def middle_ranks(share: Array, counts: Array) -> list[Array]:
     """Returns the two ranks, from 0, whose values average to the quantile. They may be equal."""
     slack = QUANTILE_TOLERANCE * counts
     ranks = np.ceil(share * counts - slack) - 1, np.floor(share * counts + slack)

@@ -150,7 +150,7 @@ class MemoryRows(Rows):
 
     def evaluate(self, terms: Sequence[Term]) -> list[Array]:
         """Returns the terms' values on every row."""
-        return self.store.evaluate(self.query(()), terms)
+        return self.engine.evaluate(self.query(()), terms)
 
 
 def in_best_engine(store: Store, inputs: Sequence[Input], query_engine: Engine) -> Rows:

@@ -52,7 +52,7 @@ def _parts_of_wis(bands: dict[float, tuple[Term, Term]], quantiles: int) -> list
             losses = (of_band(y, q, *band) * (1 if q == 0.5 else 2) for q, band in bands.items())
             return mean(add_up(losses) / quantiles)
 
-        return Metric(name, formula, range=(-math.inf, math.inf) if name == "dispersion" else LOSS)
+        return Metric(name, formula, range=LOSS)
 
     return [
         part("dispersion", lambda y, q, low, high: q * (high - low)),

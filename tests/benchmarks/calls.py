@@ -54,8 +54,7 @@ def grouped(keys, **scores):
 def _compared(rows):
     gap = MISS - OTHER_MISS
     scores = {"mae": MISS.mean(), "other": OTHER_MISS.mean(), "n": gap.count()}
-    own = grouped("item", **scores, diff=gap.mean(), spread=gap.std(), wins=(gap < 0).mean())
-    return own(rows).with_columns(mae=pl.min_horizontal("mae", "other"))
+    return grouped("item", **scores, diff=gap.mean(), spread=gap.std(), wins=(gap < 0).mean())(rows)
 
 
 def _errors(rows):

@@ -1,4 +1,4 @@
-"""This module splits a plan's terms into bundles, so that models of one form share a loop."""
+"""This module splits terms into bundles, so that models of one form share a loop."""
 
 import math
 import struct
@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from frame_metrics._engines.compiled.kernel import OPERATIONS
-from frame_metrics._engines.loop_plan import LoopPlan
+from frame_metrics._engines.compiled.lanes import OPERATIONS
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import (
     Term,
@@ -23,12 +22,14 @@ from frame_metrics._formulas.terms import (
 # These keep the time to compile a loop under some hundredths of a second.
 _MOST_TERMS = 40
 _MOST_NODES = 250
+# So few terms share one loop whatever they read, as a second pass would cost more than compiling.
+_FEW_TERMS = 16
 # Other constants are arguments, so that a new parameter or a group's mean needs no new loop.
 _BUILT_IN = (0, 1, math.inf, -math.inf)
 
 
 class Bundle(NamedTuple):
-    """A bundle is the terms that one compiled loop adds up.
+    """A bundle is the terms that one compiled loop computes.
 
     Its "column" terms are positions in `inputs`, followed by `constants`.
     """
@@ -39,23 +40,23 @@ class Bundle(NamedTuple):
     inputs: tuple[Term, ...]
     # The bits of each float, as a loop's arguments are integers.
     constants: tuple[int, ...]
-    # Where its terms stand among the plan's flags, addends and candidates.
+    # Where its terms stand among all the addends and candidates.
     positions: tuple[int, ...]
 
 
 @lru_cache(maxsize=256)
-def bundles_of(plan: LoopPlan) -> list[Bundle]:
-    """Returns the plan's terms in bundles. Terms that read the same inputs go together."""
-    terms, stand_ins = _without_numpy_parts(
-        [*map(number, plan.flags), *plan.addends, *plan.candidates]
-    )
+def bundles_of(addends: tuple[Term, ...], candidates: tuple[Term, ...] = ()) -> list[Bundle]:
+    """Returns the terms in bundles. Terms that read the same columns of the rows go together."""
+    terms, stand_ins = _without_numpy_parts([*map(number, addends), *candidates])
     by_inputs: dict[frozenset[Term], list[int]] = defaultdict(list)
     for position, term in enumerate(terms):
         by_inputs[frozenset(find([term], [Op.COLUMN]))].append(position)
     groups = list(by_inputs.values())
-    if len(groups) > 1:  # The count of rows comes first and reads no input, so it joins the next.
+    if len(terms) <= _FEW_TERMS:
+        groups = [list(range(len(terms)))]
+    elif len(groups) > 1:  # The count of rows comes first and reads no input: it joins the next.
         groups[:2] = [sorted(groups[0] + groups[1])]
-    first_candidate = len(terms) - len(plan.candidates)
+    first_candidate = len(addends)
     return [
         _bundle(terms, group[start : start + _MOST_TERMS], first_candidate, stand_ins)
         for group in groups

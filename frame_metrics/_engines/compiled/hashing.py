@@ -3,7 +3,7 @@
 A key is described in four 64-bit words. The first two hold all of a key of up to 16 bytes. For a
 longer key they hold its first 8 bytes and a hash of the rest, and the bytes themselves are compared
 too. The third word has the length and, in the table, the key's number from 1. The fourth is the
-address of the bytes. The loop reads no byte that is not part of a key.
+address of the bytes. The loop reads no byte outside its rows' own texts and views.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from frame_metrics._engines.compiled.jit import (
 from frame_metrics._groups.memory_layout import BufferLayout
 
 WORDS = 4
+_TRUE = ir.IntType(1)(1)
 # The layout of keys that are described already, such as those of an outgrown table.
 DESCRIBED = BufferLayout("described", 8 * WORDS, 8 * WORDS)
 # Arrow keeps a text of up to this many bytes inside its view.
@@ -55,12 +56,13 @@ def numberer(layout: BufferLayout) -> Builder:
     b = Builder()
     rows, first_row, numbers, keys = b.argument(), b.argument(), b.argument(), b.column(layout)
     table = _Table(*(b.argument() for _ in _Table._fields))
+    end = b.add(keys.texts, b.read_integer(keys, rows)) if layout.kind == "offsets" else None
     # For each key of a batch, its words and then its position in the table.
     batch, stride = b.ptrtoint(b.alloca(I64, _BATCH * (WORDS + 1)), I64), 8 * (WORDS + 1)
     with b.count(integer(0), rows, _BATCH) as start:
         size = b.at_most(b.sub(rows, start), integer(_BATCH))
         with b.count(integer(0), size) as i:
-            words = _describe(b, keys, b.add(start, i))
+            words = _describe(b, keys, b.add(start, i), end)
             home = b.lshr(_hash(b, words), table.shift)
             b.prefetch(b.address(table.entries, home, DESCRIBED.stride))
             for j, word in enumerate((*words, home)):
@@ -78,17 +80,17 @@ def _read_words(b: Builder, address: Any, count: int = WORDS) -> list[Any]:
     return [b.read(I64, address, integer(i), 8) for i in range(count)]
 
 
-def _describe(b: Builder, keys: ColumnArguments, row: Any) -> list[Any]:
-    """Returns the four words that describe a row's key."""
+def _describe(b: Builder, keys: ColumnArguments, row: Any, end: Any) -> list[Any]:
+    """Returns the four words that describe a row's key. Texts with offsets stop at `end`."""
     if keys.layout is DESCRIBED:
         return _read_words(b, b.address(keys.values, row, DESCRIBED.stride))
     # The words start as a null's. Its second word sets it apart from an empty text and from 0.
     words = [b.variable(integer(word)) for word in (0, 1, 0, 0)]
-    is_there = ir.IntType(1)(1) if keys.layout.nulls == "none" else b.not_(b.is_null(keys, row))
+    is_there = _TRUE if keys.layout.nulls == "none" else b.not_(b.is_null(keys, row))
     with b.if_then(is_there):
         b.store(integer(0), words[1])
         if keys.layout.is_text:
-            _describe_text(b, *_find_text(b, keys, row), words)
+            _describe_text(b, *_find_text(b, keys, row), end, words)
         else:
             b.store(b.read_integer(keys, row), words[0])
     return [b.load(word) for word in words]
@@ -107,31 +109,34 @@ def _find_text(b: Builder, keys: ColumnArguments, row: Any) -> tuple[Any, Any]:
     return b.load(address), length
 
 
-def _describe_text(b: Builder, address: Any, length: Any, words: list[Any]) -> None:
-    """Stores a text's description in `words`. Its reads overlap, so as not to pass the end."""
+def _describe_text(b: Builder, address: Any, length: Any, end: Any, words: list[Any]) -> None:
+    """Stores a text's description in `words`."""
     first, second = words[:2]
-
-    def read(kind: Any, position: Any) -> Any:
-        return b.zext(b.read(kind, address, position), I64)
-
-    def from_both_ends(kind: Any) -> None:
-        b.store(read(kind, integer(0)), first)
-        b.store(read(kind, b.sub(length, integer(kind.width // 8))), second)
-
-    with b.if_else(b.icmp_unsigned(">=", length, integer(8))) as (long, short):
-        with long:
-            from_both_ends(I64)
+    with b.if_else(b.icmp_unsigned(">", length, integer(8))) as (long, short):
+        with long:  # Its reads overlap, so as not to pass the end.
+            b.store(b.read(I64, address), first)
+            b.store(b.read(I64, address, b.sub(length, integer(8))), second)
             with b.count(integer(8), b.sub(length, integer(8)), 8) as position:
-                b.store(b.add(_mix(b, b.load(second)), read(I64, position)), second)
-        with short, b.if_else(b.icmp_unsigned(">=", length, integer(4))) as (middling, tiny):
-            with middling:
-                from_both_ends(I32)
-            with tiny, b.if_then(b.icmp_unsigned(">", length, integer(0))):
-                from_both_ends(I8)
-                middle = b.shl(read(I8, b.lshr(length, integer(1))), integer(8))
-                b.store(b.or_(b.load(first), middle), first)
+                b.store(b.add(_mix(b, b.load(second)), b.read(I64, address, position)), second)
+        with short:
+            b.store(_short_text(b, address, length, end), first)
     b.store(length, words[2])
     b.store(address, words[3])
+
+
+def _short_text(b: Builder, address: Any, length: Any, end: Any) -> Any:
+    """Returns up to eight bytes as a word. A branch on their number would be mispredicted."""
+    word = b.variable(integer(0))
+    # A view holds a short text itself, with room to spare.
+    fits = _TRUE if end is None else b.icmp_unsigned("<=", b.add(address, integer(8)), end)
+    with b.if_else(fits, likely=True) as (whole, by_byte):
+        with whole:
+            b.store(b.read(I64, address), word)
+        with by_byte, b.count(integer(0), length) as i:
+            byte = b.shl(b.zext(b.read(I8, address, i), I64), b.shl(i, integer(3)))
+            b.store(b.or_(b.load(word), byte), word)
+    half = b.shl(length, integer(2))  # In two steps, as a shift by all 64 bits is undefined.
+    return b.and_(b.load(word), b.not_(b.shl(b.shl(integer(-1), half), half)))
 
 
 def _mix(b: Builder, word: Any) -> Any:

@@ -165,6 +165,18 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self.cbranch(self.icmp_signed("<", following, stop), body, after)
         self.position_at_end(after)
 
+    @contextmanager
+    def while_(self, holds: Callable[[], Any]) -> Iterator[None]:
+        """Writes a loop that runs while the condition that `holds` writes is true."""
+        test, body, after = (self.append_basic_block() for _ in range(3))
+        self.branch(test)
+        self.position_at_end(test)
+        self.cbranch(holds(), body, after)
+        self.position_at_end(body)
+        yield
+        self.branch(test)
+        self.position_at_end(after)
+
 
 def check_runs() -> None:
     """Raises OSError where the system forbids running generated code."""

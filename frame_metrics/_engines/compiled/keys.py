@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from frame_metrics._engines.compiled.feed import Chunks, pieces
 from frame_metrics._engines.compiled.hashing import DESCRIBED, WORDS, numberer
-from frame_metrics._engines.compiled.loop import Chunks, pieces
 from frame_metrics._groups.columns import Backend, Codes, Labels
 from frame_metrics._groups.memory_layout import Chunk
 from frame_metrics._groups.threads import in_parts, usable_cores

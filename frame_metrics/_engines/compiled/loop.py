@@ -1,173 +1,146 @@
-"""This module adds up statistics with compiled loops, on every core."""
+"""This module adds up statistics and computes columns with compiled loops, on every core."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate as running
-from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from frame_metrics._engines import numpy_loop
 from frame_metrics._engines.compiled.bundles import Bundle, bundles_of
-from frame_metrics._engines.compiled.kernel import KeyReader, Shape, kernel_for
-from frame_metrics._engines.loop_plan import plan_loop
+from frame_metrics._engines.compiled.feed import Feed, pieces
+from frame_metrics._engines.compiled.selection import selector
+from frame_metrics._engines.loop_plan import LoopPlan, plan_loop, share_statistics
 from frame_metrics._engines.memory import Reader
-from frame_metrics._engines.protocol import Given, Values
-from frame_metrics._formulas.evaluation import Evaluator
-from frame_metrics._formulas.operations import Op
-from frame_metrics._formulas.statistics import Quantile, Statistic
-from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.columns import Codes
+from frame_metrics._engines.quantiles import middle_ranks
+from frame_metrics._formulas.statistics import Quantile, Statistic, count
+from frame_metrics._formulas.terms import ONE, TRUE, Term, where
 from frame_metrics._groups.grouping import Grouping
-from frame_metrics._groups.memory_layout import Chunk, array_chunk
-from frame_metrics._groups.threads import in_parts, stop_if_abandoned
+from frame_metrics._groups.threads import in_parts
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
+T = TypeVar("T")
 # Totals are combined and transposed for this many groups at a time.
 _TRANSPOSED_GROUPS = 1 << 12
-
-
-class Chunks:
-    """The chunks of a column let a loop read it in place."""
-
-    def __init__(self, chunks: Sequence[Chunk]) -> None:
-        self._chunks, self.starts = chunks, [0, *running(chunk.rows for chunk in chunks)]
-
-    def at(self, row: int) -> tuple[Chunk, int]:
-        """Returns the chunk that has this row, and the row's position in it."""
-        i = bisect_right(self.starts, row) - 1
-        return self._chunks[i], row - self.starts[i]
-
-
-def pieces(part: slice, most_rows: int, columns: Sequence[Chunks]) -> Iterator[slice]:
-    """Yields blocks of at most `most_rows` rows, each within one chunk of every column."""
-    edges = {part.stop, *range(part.start, part.stop, most_rows)}
-    edges.update(e for column in columns for e in column.starts if part.start < e < part.stop)
-    for start, stop in pairwise(sorted(edges)):
-        stop_if_abandoned()
-        yield slice(start, stop)
 
 
 def accumulate(
     read: Reader, grouping: Grouping, statistics: Sequence[Statistic]
 ) -> dict[Term, Array]:
-    """Returns the statistics, and `ROWS`, for each group id. Quantiles are left to NumPy."""
+    """Returns the statistics, and `ROWS`, for each group id."""
     quantiles = [s for s in statistics if isinstance(s, Quantile)]
-    plan = plan_loop(tuple(s for s in statistics if not isinstance(s, Quantile)))
-    loop = _Loop(read, grouping, bundles_of(plan))
-    # Each thread has totals of its own, so together they are kept to a quarter of the rows.
-    most_parts = grouping.rows // (4 * max(grouping.size, 1))
-    parts = in_parts(grouping.rows, loop.run, max(most_parts, 1), THRESHOLDS.compiled_part_rows)
+    # Weights need a full sort, and NumPy finds the quantiles of one group on every thread.
+    selected = [q for q in quantiles if q.weight is ONE and grouping.size > 1]
+    others = (s for s in statistics if not isinstance(s, Quantile))
+    needed = (s for q in selected for s in (count(TRUE, q.scope), *share_statistics(q)))
+    plan = plan_loop(tuple(dict.fromkeys((*others, *needed))))
+    feed = Feed(read, grouping, bundles_of((*plan.flags, *plan.addends), tuple(plan.candidates)))
+    parts = _in_parts(grouping, partial(_add_up, feed))
+    rows = np.array([part[0][:, 0] for part in parts], np.int64) if selected else None
     by_position: dict[int, Array] = {}
-    for bundle in loop.bundles:
+    for bundle in feed.bundles:
         combined = _combine(bundle, [part.pop(0) for part in parts])
         by_position |= zip(bundle.positions, combined, strict=True)
     totals = (by_position[position] for position in range(len(by_position)))
     kinds = ([next(totals) for _ in kind] for kind in (plan.flags, plan.addends, plan.candidates))
     results = plan.results(*kinds)
-    return results | numpy_loop.accumulate(read, grouping, quantiles) if quantiles else results
+    if rows is not None:
+        for alike in plan_loop(tuple(selected)).ranked:
+            results |= _quantiles(read, grouping, alike, rows, results)
+    weighted = [q for q in quantiles if q not in results]
+    return results | numpy_loop.accumulate(read, grouping, weighted) if weighted else results
 
 
-class _Loop:
-    """A loop feeds blocks of rows to each bundle's kernel.
+def evaluate(read: Reader, grouping: Grouping, terms: Sequence[Term]) -> list[Array]:
+    """Returns the terms' values on every row."""
+    feed = Feed(read, grouping, bundles_of(tuple(terms)))
+    outputs = [np.empty(grouping.rows) for _ in terms]
 
-    Columns are read in place where possible, and NumPy computes the other inputs.
+    def write(part: slice) -> None:
+        for block, run in feed.blocks(part):
+            for bundle in feed.bundles:
+                run(bundle, "write", [outputs[i][block].ctypes.data for i in bundle.positions])
+
+    _in_parts(grouping, write)
+    return outputs
+
+
+def _in_parts(grouping: Grouping, work: Callable[[slice], T]) -> list[T]:
+    # Each thread has totals of its own, so together they are kept to a quarter of the rows.
+    most_parts = grouping.rows // (4 * max(grouping.size, 1))
+    return in_parts(grouping.rows, work, max(most_parts, 1), THRESHOLDS.compiled_part_rows)
+
+
+def _quantiles(
+    read: Reader,
+    grouping: Grouping,
+    alike: Sequence[Quantile],
+    rows: Array,
+    results: dict[Term, Array],
+) -> dict[Term, Array]:
+    """Returns quantiles of the same values, given each thread's rows for each group id.
+
+    Each group's values are put side by side, and those outside the scope sort last.
     """
+    scope = alike[0].scope
+    feed = Feed(read, grouping, bundles_of((where(scope, alike[0].values, np.inf),)))
+    values, stops = np.empty(grouping.rows), rows.sum(axis=0).cumsum()
+    starts = stops - rows.sum(axis=0)
+    positions = starts + rows.cumsum(axis=0) - rows
+    first_rows = rows.sum(axis=1).cumsum() - rows.sum(axis=1)
+    by_first_row = dict(zip(first_rows.tolist(), positions, strict=True))
 
-    def __init__(self, read: Reader, grouping: Grouping, bundles: Sequence[Bundle]) -> None:
-        self._read, self._grouping, self.bundles = read, grouping, bundles
-        inputs = dict.fromkeys(term for bundle in bundles for term in bundle.inputs)
-        found = {term: _in_place(read, term) for term in inputs}
-        self._in_place = {term: Chunks(own) for term, own in found.items() if own is not None}
-        self._computed = [term for term in inputs if term not in self._in_place]
+    def append(part: slice) -> None:
+        arguments = [by_first_row[part.start].ctypes.data, values.ctypes.data, len(values) - 1]
+        for _, run in feed.blocks(part):
+            run(feed.bundles[0], "append", arguments)
 
-    def run(self, part: slice) -> list[Array]:
-        """Adds up these rows, and returns for each bundle a row of totals for each group id."""
-        size, evaluator = self._grouping.size, Evaluator(self._computed)
-        totals = [_empty_totals(bundle, size) for bundle in self.bundles]
-        flushed: list[Array] = []
-        # What NumPy prepares should stay in the cache, as should what several loops read.
-        is_shared = self._computed or len(self.bundles) > 1
-        most_rows = THRESHOLDS.shared_block_rows if is_shared else THRESHOLDS.compiled_block_rows
-        unflushed = 0
-        for block in pieces(part, most_rows, [*self._in_place.values()]):
-            if unflushed >= max(THRESHOLDS.longest_sum, 8 * size):
-                flushed = self._flush(flushed, totals)
-                totals, unflushed = [_empty_totals(bundle, size) for bundle in self.bundles], 0
-            self._add(block, evaluator, totals)
-            unflushed += block.stop - block.start
-        return self._flush(flushed, totals)
+    _in_parts(grouping, append)
+    counts = results[count(TRUE, scope)]
+    filled = np.flatnonzero(counts)
+    starts, stops = starts[filled], stops[filled]
 
-    def _flush(self, flushed: list[Array], totals: list[Array]) -> list[Array]:
-        """Folds the totals into those already set aside, as a long running sum loses digits."""
-        if not flushed:
-            return totals
-        return [_fold(*own) for own in zip(self.bundles, flushed, totals, strict=True)]
+    def select(starts: Array, places: Array) -> Array:
+        def in_stretches(part: slice) -> None:
+            first, last = (stops - 1).searchsorted((part.start, part.stop)).tolist()
+            addresses = (own[first:].ctypes.data for own in (starts, stops, places))
+            selector(None)([last - first, values.ctypes.data, *addresses])
 
-    def _add(self, block: slice, evaluator: Evaluator, totals: Sequence[Array]) -> None:
-        rows = block.stop - block.start
-        columns = {term: chunks.at(block.start) for term, chunks in self._in_place.items()}
-        evaluator.start(partial(self._read, block), rows)
-        for term in self._computed:
-            columns[term] = _whole(np.array(evaluator.next(), float)), 0
-        codes, first, edges = self._key_codes(block)
-        steps = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
-        keys = [_whole(own.values) for own in codes]
-        key_readers = tuple(
-            KeyReader(k.layout, own.table is not None) for k, own in zip(keys, codes, strict=True)
-        )
-        key_arguments: list[int] = []
-        for key, own in zip(keys, codes, strict=True):
-            positions, table = own.size, 0
-            if own.table is not None:
-                positions, table = len(own.table), own.table.ctypes.data
-            key_arguments += [*key.addresses(first), own.offset, positions - 1, table, own.size]
-        for bundle, own_totals in zip(self.bundles, totals, strict=True):
-            stop_if_abandoned()
-            inputs = [columns[term] for term in bundle.inputs]
-            shape = Shape(
-                bundle.addends,
-                bundle.candidates,
-                tuple(chunk.layout for chunk, _ in inputs),
-                len(bundle.constants),
-                key_readers,
-                own_totals.nbytes > THRESHOLDS.cached_bytes,
-                edges is not None,
-            )
-            addresses = [address for chunk, row in inputs for address in chunk.addresses(row)]
-            arguments = [own_totals.ctypes.data, *steps, *key_arguments, *addresses]
-            kernel_for(shape)([*arguments, *bundle.constants])
+        in_parts(len(values), in_stretches, len(stops), THRESHOLDS.compiled_part_rows)
+        return np.asarray(values[places])
 
-    def _key_codes(self, block: slice) -> tuple[Sequence[Codes], int, Array | None]:
-        """Returns the keys' codes, the block's first position in them, and any runs' edges."""
-        grouping = self._grouping
-        if grouping.starts is None:
-            return grouping.key_codes, block.start, None
-        ids, starts = grouping.runs_in(block)
-        edges = np.append(starts, block.stop - block.start).astype(np.int64, copy=False)
-        return [Codes(ids, grouping.size, ())], 0, edges
+    found: dict[Term, Array] = {}
+    for quantile in alike:
+        shares = np.broadcast_to(LoopPlan.share_of(quantile, results), grouping.size)[filled]
+        low, high = (starts + rank for rank in middle_ranks(shares, counts[filled]))
+        found[quantile] = np.full(grouping.size, np.nan)
+        lower = select(starts, low)
+        found[quantile][filled] = (lower + select(np.where(high > low, high, stops), high)) / 2
+    return found
 
 
-def _in_place(read: Reader, term: Term) -> list[Chunk] | None:
-    """Returns the chunks in which a loop can read a term, or None if NumPy must compute it."""
-    if term.op is not Op.COLUMN:
-        return None
-    match read.query.inputs[int(term.value)]:
-        case Values(field, None):
-            chunks = read.store.backend.chunks(read.store.read(field))
-            return None if chunks is None or any(c.layout.is_text for c in chunks) else chunks
-        case Given(values):
-            return [_whole(values)]
-    return None
+def _add_up(feed: Feed, part: slice) -> list[Array]:
+    """Adds up these rows, and returns for each bundle a row of totals for each group id."""
+    size = feed.grouping.size
+    totals = [_empty_totals(bundle, size) for bundle in feed.bundles]
+    flushed: list[Array] = []
+    unflushed = 0
+    for block, run in feed.blocks(part):
+        if unflushed >= max(THRESHOLDS.longest_sum, 8 * size):
+            flushed = _flush(feed, flushed, totals)
+            totals, unflushed = [_empty_totals(bundle, size) for bundle in feed.bundles], 0
+        for bundle, own in zip(feed.bundles, totals, strict=True):
+            run(bundle, "add", [own.ctypes.data])
+        unflushed += block.stop - block.start
+    return _flush(feed, flushed, totals)
 
 
-def _whole(values: Array) -> Chunk:
-    """Returns an array as one chunk."""
-    chunk = array_chunk(values)
-    assert chunk is not None
-    return chunk
+def _flush(feed: Feed, flushed: list[Array], totals: list[Array]) -> list[Array]:
+    """Folds the totals into those already set aside, as a long running sum loses digits."""
+    if not flushed:
+        return totals
+    return [_fold(*own) for own in zip(feed.bundles, flushed, totals, strict=True)]
 
 
 def _empty_totals(bundle: Bundle, size: int) -> Array:
