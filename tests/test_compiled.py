@@ -188,6 +188,97 @@ def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
     check(as_lists(table), mae=[5, 3], n_missing=[1, 0])
 
 
+@on_linux
+@pytest.mark.parametrize("at_end", [True, False])
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8"])
+def test_the_last_lanes_of_a_block_read_nothing_beyond_it(at_end, dtype):
+    pa = pytest.importorskip("pyarrow")
+    for rows in range(1, 19):
+        p, k = np.arange(1, rows + 1).astype(dtype), np.arange(rows, dtype="i1") % 2
+        is_there = p % 3 != 0
+        buffers = [np.packbits(is_there, bitorder="little").tobytes(), p.tobytes()]
+        kind = pa.from_numpy_dtype(p.dtype)
+        arrow = pa.Array.from_buffers(kind, rows, [fenced(own, at_end) for own in buffers])
+        values, flags, key = (
+            np.frombuffer(fenced(own.tobytes(), at_end), own.dtype) for own in (p, ~is_there, k)
+        )
+        masked = (pd.arrays.IntegerArray if dtype == "i1" else pd.arrays.FloatingArray)(
+            values, flags
+        )
+        for column in (pd.arrays.ArrowExtensionArray(arrow), masked):
+            frame = pd.DataFrame({"k": key, "y": 0, "p": column}, copy=False)
+            with compiled(cached_bytes=0):
+                table = fm.regr_eval(frame, "y", "p", "k", metrics=["sum_error", "medae"])
+                whole = fm.regr_eval(frame, "y", "p", metrics="max_error")
+                errors = fm.errors(frame, "y", "p")["error"]
+            own = p[is_there & (k == 0)]
+            assert (table["sum_error"][0], table["medae"][0]) == (own.sum(), np.median(own))
+            assert whole["max_error"][0] == p[is_there].max()
+            np.testing.assert_array_equal(errors, np.where(is_there, p, np.nan))
+
+
+def test_every_loop_compiles_for_arm():
+    from llvmlite import binding
+
+    from frame_metrics._engines.compiled import hashing, jit, selection
+
+    frame = pl.DataFrame(numbers()).with_columns(pl.col("k").cast(str), pl.col("p").shift())
+    for loops in (kernel.kernel_for, hashing.numberer, selection.selector):
+        loops.cache_clear()
+    with compiled(), mock.patch.object(jit, "_compile", wraps=jit._compile) as spy:
+        fm.regr_eval(frame, "y", "p", "k", metrics=METRICS)
+        fm.errors(frame, "y", "p")
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    try:
+        machine = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine()
+    except RuntimeError:
+        pytest.skip("This build of LLVM has no ARM target")
+    code = [machine.emit_assembly(binding.parse_assembly(c.args[0])) for c in spy.call_args_list]
+    assert len(code) >= 5
+    assert any("fadd\tv" in own for own in code)
+
+
+@pytest.mark.parametrize("cores", [1, 3])
+@pytest.mark.parametrize("order", ["shuffled", "rising", "falling", "equal", "two values"])
+def test_quantiles_by_selection(cores, order):
+    rng = np.random.default_rng(0)
+    p = {
+        "shuffled": rng.random(3000),
+        "rising": np.arange(3000.0),
+        "falling": np.arange(3000.0)[::-1],
+        "equal": np.ones(3000),
+        "two values": rng.integers(0, 2, 3000) * 1.0,
+    }[order]
+    frame = pd.DataFrame({"k": rng.zipf(1.5, 3000) % 20, "y": 0, "p": p})
+    frame.loc[::9, "p"] = np.nan
+    shares = (0, 0.1, 0.5, 1)
+    with (
+        compiled(compiled_part_rows=100),
+        mock.patch.object(threads, "usable_cores", return_value=cores),
+    ):
+        table = fm.regr_eval(frame, "y", "p", "k", metrics=list(map(fm.error_quantile, shares)))
+    for share in shares:
+        by_group = frame.dropna().groupby("k")["p"]
+        expected = by_group.agg(
+            lambda x, q=share: np.quantile(x, q, method="averaged_inverted_cdf")
+        )
+        assert table[f"error_quantile_{share}"].dropna().tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("rows", [0, 1, 300])
+@pytest.mark.parametrize("by", [None, "k", ["k", fm.bins("y", 3)]])
+def test_a_scan_in_batches_gives_the_table_of_the_whole(tmp_path, rows, by):
+    frame = pl.DataFrame(numbers()).with_columns(pl.col("k").cast(str).shift()).head(rows)
+    frame.write_parquet(tmp_path / "rows.parquet")
+    options = {"metrics": ["mae", "max_error", "r2", "rae"], "totals": True}
+    with compiled(batch_rows=16):
+        table = fm.regr_eval(pl.scan_parquet(tmp_path / "rows.parquet"), "y", "p", by, **options)
+        check_same(
+            as_lists(table.collect()), as_lists(fm.regr_eval(frame, "y", "p", by, **options))
+        )
+
+
 def test_the_table_grows_in_the_middle_of_a_block():
     rng = np.random.default_rng(0)
     codes = np.concatenate([rng.integers(0, 3, 5000), rng.integers(0, 20_000, 45_000)])

@@ -141,9 +141,9 @@ def test_keys_that_share_a_hash_stay_apart():
     kind = sampling.KeyKind(
         lambda keys: keys.clip(max=3), np.take, lambda a, b: np.flatnonzero(a != b)
     )
-    coded = sampling.factorize_by_sample(keys, kind, pandas_columns.code)
+    coded = sampling.factorize_by_sample(keys, kind, pandas_columns.factorize)
     [labels] = coded.labels
-    assert labels.select(coded.slots()).read(pandas_columns).tolist() == keys.tolist()
+    assert labels.select(coded.ids()).read(pandas_columns).tolist() == keys.tolist()
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint64", "float32", "float64"])

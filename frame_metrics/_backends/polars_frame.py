@@ -11,6 +11,7 @@ from frame_metrics._backends import polars_columns
 from frame_metrics._backends.frame import Dtypes, LocalFrame, as_vector
 from frame_metrics._backends.polars_columns import describe_dtype
 from frame_metrics._checks import is_array
+from frame_metrics._engines.choice import can_compile
 from frame_metrics._engines.memory import Store
 from frame_metrics._engines.polars import PolarsEngine, nan_to_null, translator
 from frame_metrics._engines.protocol import Values
@@ -20,6 +21,7 @@ from frame_metrics._groups.bins import BinKey
 from frame_metrics._groups.calendars import Calendar
 from frame_metrics._groups.columns import EXACT_MICROSECONDS
 from frame_metrics._groups.keys import Field, FieldKey
+from frame_metrics._groups.threads import at_once
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
 _FLOAT_BITS: dict[Any, int] = {pl.Float16: 16, pl.Float32: 32}
@@ -158,9 +160,10 @@ class PolarsFrame(LocalFrame):
         return [*self._labelled.values(), *self._derived]
 
     def rows(self, needs_sorting: bool = False) -> Rows:
-        native = PolarsEngine(self.backend, self._select)
         if not needs_sorting and self._eager is None and not _is_in_memory(self._frame.lazy()):
-            return Rows(self.backend, self.inputs, native)
+            scan = PolarsEngine(self.backend, self._select, in_batches=can_compile())
+            return Rows(self.backend, self.inputs, scan)
+        native = PolarsEngine(self.backend, self._select)
         # polars can panic on nested or object keys. In memory they are factorized, or refused.
         dtypes = (field.source.dtype for field in self._fields())
         if needs_sorting or any(d.is_nested() or isinstance(d, pl.Object) for d in dtypes):
@@ -202,10 +205,12 @@ class PolarsFrame(LocalFrame):
         return _when_collected(dtypes, lambda: self.backend.frame(compute()))
 
     def with_columns(self, columns: Mapping[str, Term], check: Callable[[], object] | None) -> Any:
-        if self._eager is not None:
+        # Compiled loops beat polars' expressions, and those beat NumPy.
+        if self._eager is not None and can_compile(len(self._eager)):
             if check is not None:
                 check()
-            found = map(self.backend.column, self.load().evaluate(list(columns.values())))
+            values = self.load().evaluate(list(columns.values()))
+            found = at_once(len(self._eager), *(partial(self.backend.column, v) for v in values))
             return self._eager.with_columns(**dict(zip(columns, found, strict=True)))
         translate = translator([_as_float(values) for values in self.inputs])
         added = [nan_to_null(translate(term)).alias(name) for name, term in columns.items()]
@@ -216,6 +221,8 @@ class PolarsFrame(LocalFrame):
             check()
             return self._frame.lazy().with_columns(added).collect()
 
+        if self._eager is not None:
+            return checked()
         return _when_collected(self._frame.with_columns(added).collect_schema(), checked)
 
     def filter(self, keep: Callable[[MemoryRows], Array]) -> Any:

@@ -4,6 +4,7 @@ Set the logger `frame_metrics` to DEBUG to see the reason for each choice.
 """
 
 import logging
+import math
 import os
 from collections.abc import Callable
 from functools import cache
@@ -26,7 +27,7 @@ _log = logging.getLogger("frame_metrics")
 
 def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
     """Returns the engine for rows in memory, compiled if possible, and the reason for it."""
-    if obstacle := _obstacle(store):
+    if obstacle := _obstacle(store.size):
         plain = factorize_by_backend, numpy_loop.accumulate, numpy_loop.evaluate
         return MemoryEngine("numpy", store, *plain), obstacle
     from frame_metrics._engines.compiled import keys, loop
@@ -41,12 +42,17 @@ def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
 def polars_is_faster(store: Store) -> bool:
     """Tells whether polars' own query would beat NumPy, which can use only two threads."""
     is_large = store.size >= THRESHOLDS.query_rows
-    return is_large and pl.thread_pool_size() >= THRESHOLDS.query_threads and bool(_obstacle(store))
+    has_threads = pl.thread_pool_size() >= THRESHOLDS.query_threads
+    return is_large and has_threads and not can_compile(store.size)
 
 
-def _obstacle(store: Store) -> str | None:
-    """Returns the reason not to compile loops for these rows, if there is one."""
-    if store.size < THRESHOLDS.compiled_rows:
+def can_compile(rows: float = math.inf) -> bool:
+    return _obstacle(rows) is None
+
+
+def _obstacle(rows: float) -> str | None:
+    """Returns the reason not to compile loops for this many rows, if there is one."""
+    if rows < THRESHOLDS.compiled_rows:
         return "the rows are few"
     if os.environ.get("FRAME_METRICS_COMPILE") == "0":
         return "FRAME_METRICS_COMPILE is 0"

@@ -11,8 +11,9 @@ import numpy as np
 
 from frame_metrics._engines.protocol import Given, Input, Lookup, Query, Values
 from frame_metrics._formulas.evaluation import Evaluator
+from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import ROWS, Statistic
-from frame_metrics._formulas.terms import Term
+from frame_metrics._formulas.terms import Term, find
 from frame_metrics._groups.columns import Backend, Codes, Labels, microseconds
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.grouping import (
@@ -21,6 +22,7 @@ from frame_metrics._groups.grouping import (
     factorize_by_backend,
     factorize_key,
     group_by_all,
+    run_starts,
 )
 from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.keys import Field, Key, Keys
@@ -61,7 +63,7 @@ class Store:
         if key in self._factorized:
             return self._factorized[key]
         if key not in self.key_columns and key in query.key_terms:
-            factorized = Grouping((self._factorize_term(query, query.key_terms[key]),), self.size)
+            factorized = self._group_by_term(query, query.key_terms[key])
         else:
             try:
                 factorized = factorize_key(self.backend, self.key_column(key), factorize)
@@ -85,6 +87,16 @@ class Store:
             del self.key_columns[key]
             self._factorized.pop(key, None)
             self._groupings.pop((key,), None)
+
+    def _group_by_term(self, query: Query, term: Term) -> Grouping:
+        """Groups by a computed key. Where its one column has runs, only their heads are read."""
+        match [query.inputs[int(own.value)] for own in find([term], [Op.COLUMN])]:
+            case [Values(field)]:
+                if (starts := run_starts(self.backend, self.read(field))) is not None:
+                    column = self.backend.take(self.read(field), starts)
+                    heads = Store(self.backend, len(starts), lambda _: column)
+                    return Grouping((heads._factorize_term(query, term),), self.size, starts)
+        return Grouping((self._factorize_term(query, term),), self.size)
 
     def _factorize_term(self, query: Query, term: Term) -> Codes:
         """Factorizes a computed key, whose term gives whole numbers or NaN."""

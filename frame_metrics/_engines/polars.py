@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 import numpy as np
 import polars as pl
 
+from frame_metrics._engines.batches import reduce_in_batches
 from frame_metrics._engines.protocol import Query, Values
 from frame_metrics._engines.queries import (
     Layer,
@@ -210,6 +211,8 @@ class PolarsEngine:
     backend: Backend
     # Gives the frame's keys and values under these names.
     select: Callable[[Mapping[str, Field], Mapping[str, Values]], pl.LazyFrame]
+    # Whether polars only reads the rows, and leaves the sums to the compiled loops.
+    in_batches: bool = False
     name = "polars"
     takes_moments = False
     sorts_all_rows = True
@@ -224,6 +227,8 @@ class PolarsEngine:
         for keys, values in steps.joins:
             on = {steps.names[key]: labels for key, labels in keys.items()}
             rows = rows.join(pl.LazyFrame(on | values), list(on), "left", nulls_equal=True)
+        if self.in_batches and all(map(stat.can_combine, query.statistics)):
+            return reduce_in_batches(self.backend, rows, query, steps.names)
         for layer in steps.layers:
             rows = rows.with_columns(**_expressions(layer))
         on_rows, reductions = _aggregations(tuple(steps.statistics.values()))

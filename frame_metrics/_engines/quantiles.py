@@ -141,7 +141,7 @@ def _weighted(
     values: Array, weights: Array, ids: Array, size: int, shares: Sequence[Array]
 ) -> list[Array]:
     """Returns each group id's weighted quantile, for each array of shares."""
-    order, values, starts = sort_in_groups(ids, values, size)
+    order, _, starts = sort_in_groups(ids, values, size)
     ids, counts = ids[order], np.diff(starts, append=len(ids))
     running, _, _ = running_parts(weights[order], starts, counts)
     totals = running[starts + counts - 1].repeat(counts)
@@ -156,5 +156,5 @@ def _weighted(
                 running <= (share + QUANTILE_TOLERANCE) * totals,
             )
         )
-        result[ids[starts]] = (values[low] + values[high]) / 2
+        result[ids[starts]] = (values[order[low]] + values[order[high]]) / 2
     return results

@@ -7,7 +7,7 @@ one integer: its group id, the leading bits of its value, and its position.
 import numpy as np
 
 from frame_metrics._formulas.statistics import QUANTILE_PARTS
-from frame_metrics._groups.columns import ranges
+from frame_metrics._groups.columns import sorted_distinct
 from frame_metrics._groups.grouping import Grouping
 from frame_metrics._groups.threads import blocks
 from frame_metrics._typing import Array
@@ -28,46 +28,53 @@ def mid_ranks(grouping: Grouping, values: Array, weights: Array | None = None) -
     # Rows outside the scope go to a group of their own, after the others.
     outside = np.flatnonzero(np.isnan(values))
     ids[outside], values[outside] = grouping.size, 0
-    order, ordered, starts = sort_in_groups(ids, values, grouping.size + 1)
+    order, is_first, starts = sort_in_groups(ids, values, grouping.size + 1)
     counts = np.diff(starts, append=len(order))
-    is_first = np.append(True, ordered[1:] != ordered[:-1])
-    is_first[starts] = True
     if weights is None and is_first.all():
-        ranks = np.arange(0.5, len(order)) - starts.repeat(counts)
+        ranks = (0.5 - starts).repeat(counts)
+        ranks += np.arange(len(order), dtype=float)
     else:
         firsts = np.flatnonzero(is_first)
         ties = np.diff(firsts, append=len(order))
         if weights is None:
-            ranks = (firsts + ties / 2).repeat(ties) - starts.repeat(counts)
+            origins = starts.repeat(np.diff(firsts.searchsorted(starts), append=len(firsts)))
+            ranks = (firsts - origins + ties / 2).repeat(ties)
         else:
             running, parts, totals = running_parts(weights[order], starts, counts)
             middle = running[firsts + ties - 1] / 2 + (running[firsts] - parts[firsts]) / 2
-            ranks = middle.repeat(ties) * (totals / QUANTILE_PARTS)
+            ranks = (middle * (totals[firsts] / QUANTILE_PARTS)).repeat(ties)
     values[order] = ranks
     return values
 
 
 def sort_in_groups(ids: Array, values: Array, size: int) -> tuple[Array, Array, Array]:
-    """Returns the rows' order by id and then value, the values in it, and where each id starts."""
+    """Sorts the rows by id, and then by value.
+
+    Returns:
+        The rows in order, whether each differs from the one before, and where each id starts.
+    """
     id_bits, row_bits = max((size - 1).bit_length(), 1), len(values).bit_length()
-    keys = np.empty(len(values), np.uint64)
+    keys, used_bits = np.empty(len(values), np.uint64), 0
     for block in blocks(len(keys)):
-        own = sortable(values[block]) >> (id_bits + row_bits) << row_bits
+        floats = values[block] + 0.0  # This turns -0.0 into 0.0.
+        used_bits |= int(np.bitwise_or.reduce(floats.view(np.uint64)))
+        own = sortable(floats) >> (id_bits + row_bits) << row_bits
         own |= ids[block].astype(np.uint64) << (64 - id_bits)
         np.bitwise_or(own, np.arange(block.start, block.stop, dtype=np.uint64), out=keys[block])
     keys.sort()
-    starts = np.unique(group_starts(keys, size, 64 - id_bits))
+    starts = sorted_distinct(group_starts(keys, size, 64 - id_bits))
     order = (keys & ((1 << row_bits) - 1)).view(np.int64)
-    ordered = values.take(order)
-    # Values that differ only in the dropped bits are still in the order of their rows.
     heads = np.right_shift(keys, row_bits, out=keys)
-    falls = np.flatnonzero(ordered[1:] < ordered[:-1])
-    unsettled = np.unique(heads[falls][heads[falls] == heads[falls + 1]])
-    firsts = heads.searchsorted(unsettled)
-    tied = ranges(firsts, heads.searchsorted(unsettled, "right") - firsts)
-    settled = tied[np.lexsort((ordered[tied], heads[tied]))]
-    order[tied], ordered[tied] = order[settled], ordered[settled]
-    return order, ordered, starts[starts < len(order)]
+    is_first = np.append(True, heads[1:] != heads[:-1])
+    if used_bits % (1 << (id_bits + row_bits)):
+        # Values that differ only in the dropped bits are still in the order of their rows.
+        tied = np.flatnonzero(~(is_first & np.append(is_first[1:], True)))
+        ordered, is_head = values[order[tied]], is_first[tied]
+        if ((ordered[1:] < ordered[:-1]) & ~is_head[1:]).any():
+            settled = np.lexsort((ordered, heads[tied]))
+            order[tied], ordered = order[tied][settled], ordered[settled]
+        is_first[tied[1:]] |= ordered[1:] != ordered[:-1]
+    return order, is_first, starts[starts < len(order)]
 
 
 def running_parts(weights: Array, starts: Array, counts: Array) -> tuple[Array, Array, Array]:

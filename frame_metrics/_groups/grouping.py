@@ -96,7 +96,7 @@ def factorize_key(
     backend: Backend, column: Column, factorize: Factorizer = factorize_by_backend
 ) -> Grouping:
     """Returns the grouping by one key. Of a long run of equal keys, only one is factorized."""
-    starts = _run_starts(backend, column)
+    starts = run_starts(backend, column)
     codes = factorize(backend, column if starts is None else backend.take(column, starts))
     return Grouping((codes,), len(column), starts)
 
@@ -142,7 +142,7 @@ def number_groups(
     return groups, len(used), [labels.read(backend) for labels in grouping.labels(used)]
 
 
-def _run_starts(backend: Backend, column: Column) -> Array | None:
+def run_starts(backend: Backend, column: Column) -> Array | None:
     """Returns where each run of equal keys starts, or None if using runs would not save time."""
     middle = len(column) // 2
     if middle < 4 * THRESHOLDS.probe_rows or not backend.compares_quickly(column):

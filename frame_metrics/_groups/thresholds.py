@@ -45,6 +45,8 @@ class Thresholds:
     # From this many threads and rows, polars' own query beats NumPy's two threads.
     query_threads: int = 5
     query_rows: int = 1 << 19
+    # A polars scan is read for the compiled loops in batches of this many rows.
+    batch_rows: int = 1 << 21
     # Dask merges this many partitions' stats in one task.
     merged_partitions: int = 16
     # The rows of a history that are worked on at a time: to find scales, and to sum series.

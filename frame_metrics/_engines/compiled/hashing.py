@@ -47,31 +47,41 @@ class _Table(NamedTuple):
 
 
 @compiled
-def numberer(layout: BufferLayout) -> Builder:
+def numberer(shape: tuple[BufferLayout, bool]) -> Builder:
     """Writes the loop that gives each row its key's number from 0, and enters new keys.
 
-    The loop takes the number of rows, the first row's position, the address for the rows' numbers,
-    the column and the `_Table`. It returns how many rows it numbered: fewer if the table filled up.
+    Its shape is the keys' layout, and whether the table is too large for the cache. The loop takes
+    the number of rows, the first row's position, the address for the rows' numbers, the column and
+    the `_Table`. It returns how many rows it numbered: fewer if the table filled up.
     """
-    b = Builder()
+    b, (layout, fetches_ahead) = Builder(), shape
     rows, first_row, numbers, keys = b.argument(), b.argument(), b.argument(), b.column(layout)
     table = _Table(*(b.argument() for _ in _Table._fields))
     end = b.add(keys.texts, b.read_integer(keys, rows)) if layout.kind == "offsets" else None
-    # For each key of a batch, its words and then its position in the table.
-    batch, stride = b.ptrtoint(b.alloca(I64, _BATCH * (WORDS + 1)), I64), 8 * (WORDS + 1)
-    with b.count(integer(0), rows, _BATCH) as start:
-        size = b.at_most(b.sub(rows, start), integer(_BATCH))
-        with b.count(integer(0), size) as i:
-            words = _describe(b, keys, b.add(start, i), end)
-            home = b.lshr(_hash(b, words), table.shift)
-            b.prefetch(b.address(table.entries, home, DESCRIBED.stride))
-            for j, word in enumerate((*words, home)):
-                b.write(word, b.address(batch, i, stride), integer(j), 8)
-        with b.count(integer(0), size) as i:
-            *words, home = _read_words(b, b.address(batch, i, stride), WORDS + 1)
-            row = b.add(start, i)
-            number = _look_up(b, table, words, home, row, first_row)
-            b.write(b.trunc(b.sub(number, integer(1)), I32), numbers, row, 4)
+
+    def describe(row: Any) -> list[Any]:
+        """Returns a key's words, and then its position in the table."""
+        words = _describe(b, keys, row, end)
+        return [*words, b.lshr(_hash(b, words), table.shift)]
+
+    def number(row: Any, described: list[Any]) -> None:
+        found = _look_up(b, table, described[:-1], described[-1], row, first_row)
+        b.write(b.trunc(b.sub(found, integer(1)), I32), numbers, row, 4)
+
+    if fetches_ahead:
+        batch, stride = b.ptrtoint(b.alloca(I64, _BATCH * (WORDS + 1)), I64), 8 * (WORDS + 1)
+        with b.count(integer(0), rows, _BATCH) as start:
+            size = b.at_most(b.sub(rows, start), integer(_BATCH))
+            with b.count(integer(0), size) as i:
+                described = describe(b.add(start, i))
+                b.prefetch(b.address(table.entries, described[-1], DESCRIBED.stride))
+                for j, word in enumerate(described):
+                    b.write(word, b.address(batch, i, stride), integer(j), 8)
+            with b.count(integer(0), size) as i:
+                number(b.add(start, i), _read_words(b, b.address(batch, i, stride), WORDS + 1))
+    else:
+        with b.count(integer(0), rows) as row:
+            number(row, describe(row))
     b.ret(rows)
     return b
 

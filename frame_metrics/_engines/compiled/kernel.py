@@ -103,7 +103,8 @@ class _Writer:
         outputs = [self.b.argument() for _ in self.shape.addends]
         with self._each_step() as (lanes, groups):
             for output, values in zip(outputs, self._values(lanes, groups), strict=True):
-                for lane, row in enumerate(lanes.rows):
+                # Backwards, so that the last row's own lane overwrites those that repeat it.
+                for lane, row in reversed(list(enumerate(lanes.rows))):
                     self.b.write(self.b.extract_element(values, I32(lane)), output, row, 8)
 
     def append(self) -> None:

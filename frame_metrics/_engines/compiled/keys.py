@@ -91,7 +91,8 @@ class _Table:
             table = [own.ctypes.data for own in (self._entries, self.count, self.examples)]
             rows = [len(numbers) - done, first_row + done, numbers[done:].ctypes.data]
             limits = [64 - self._bits, self._full]
-            done += numberer(chunk.layout)([*rows, *chunk.addresses(start + done), *table, *limits])
+            loop = numberer((chunk.layout, self._entries.nbytes > THRESHOLDS.cached_bytes))
+            done += loop([*rows, *chunk.addresses(start + done), *table, *limits])
             if done == len(numbers):
                 return
             self._grow()

@@ -83,7 +83,7 @@ def by_row(b: Builder, terms: Sequence[Any]) -> list[Any]:
 
 
 class Lanes:
-    """Lanes hold the four rows from `first`. Past `stop`, they repeat the last row."""
+    """Lanes hold the four rows from `first`. Those past `stop` read within the last row."""
 
     def __init__(self, b: Builder, first: Any, stop: Any) -> None:
         self._b, self._first = b, first
@@ -151,7 +151,8 @@ class Lanes:
             else read(I8, b.add(values.nulls, values.first_null), 1, 1)
         )
         is_null = b.icmp_unsigned("==" if is_bitmap else "!=", flags, ir.Constant(flags.type, None))
-        return b.select(is_null, constant(math.nan), numbers)
+        # Selecting the numbers themselves would become a masked load, which is slow.
+        return b.fadd(numbers, b.select(is_null, constant(math.nan), constant(0.0)))
 
     def _bits(self, values: ColumnArguments) -> Any:
         """Reads each lane's bit of a bitmap. They lie in the bytes of the first and last row."""
