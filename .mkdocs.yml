@@ -8,24 +8,33 @@ extra_css: [tables.css]
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
 nav:
   - Guide: index.md
-  - aligning.md
-  - recipes.md
-  - zeros.md
-  - metrics.md
-  - planning.md
-  - backtests.md
-  - decisions.md
-  - reports.md
-  - engines.md
-  - migration.md
-  - reference.md
-  - speed.md
-  - architecture.md
+  - Tutorials:
+      - Review a regression model: tutorial-regression.md
+      - Review a forecast: tutorial-forecast.md
+  - Tasks:
+      - aligning.md
+      - zeros.md
+      - planning.md
+      - backtests.md
+      - decisions.md
+      - reports.md
+      - recipes.md
+      - traps.md
+      - engines.md
+      - migration.md
+  - Reference:
+      - Functions: reference.md
+      - metrics.md
+      - columns.md
+      - statistics.md
+      - speed.md
+      - architecture.md
 validation:
   omitted_files: warn
   anchors: warn
 plugins:
-  - search
+  - search:
+      separator: '[\s\-.(]+'  # So that "fm.bins" finds bins.
   - mkdocstrings:
       handlers:
         python:
@@ -35,4 +44,5 @@ plugins:
             show_root_full_path: false
             show_source: false
             separate_signature: true
-            docstring_options: {returns_multiple_items: false, returns_named_value: false}
+            docstring_options: {returns_multiple_items: false}
+            docstring_section_style: list

@@ -15,12 +15,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulation
-from backends import CLIPPED, LOCAL, REMOTE, Backend, check_same
+from backends import LOCAL, REMOTE, SPLIT, Backend, check_same
 
 import frame_metrics as fm
 
 ROOT = Path(__file__).parents[1]
-NEEDS = {"reports.md": ["altair", "xlsxwriter"], "engines.md": ["duckdb", "dask.dataframe"]}
+NEEDS = {
+    "reports.md": ["altair", "xlsxwriter"],
+    "tutorial-forecast.md": ["altair", "xlsxwriter"],
+    "tutorial-regression.md": ["altair", "xlsxwriter"],
+    "engines.md": ["duckdb", "dask.dataframe"],
+}
 
 
 def text_of(page):
@@ -113,11 +118,20 @@ def test_the_site_can_be_read_and_searched(browser, tmp_path):
         home, page, requests = f"http://127.0.0.1:{server.server_port}/", browser.new_page(), []
         page.on("request", lambda request: requests.append(request.url))
         try:
-            for width in (390, 1280):
+            for width in (320, 768, 1280):
                 page.set_viewport_size({"width": width, "height": 800})
                 for path in sorted(tmp_path.rglob("index.html")):
                     page.goto(home + path.relative_to(tmp_path).as_posix())
-                    assert page.evaluate(CLIPPED) == [], path
+                    assert page.evaluate(SPLIT) == [], path
+                    assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+            page.goto(f"{home}reference/")
+            types = page.locator("p:has-text('Returns:') + ul code").all_inner_texts()
+            assert types
+            assert not [own for own in types if own.startswith(("A ", "One ", "The "))]
+            page.goto(f"{home}?q=fm.bins")
+            page.wait_for_selector(
+                ".md-search-result a[href*='#frame_metrics.bins']", state="attached"
+            )
             for query in ("r2", "ci"):
                 page.goto(f"{home}?q={query}")
                 page.wait_for_selector(".md-search-result__item")
@@ -194,6 +208,9 @@ FEATURES = {
         backend, data, Backend("pandas")
     ),
     "as the frame of a `History`": lambda backend, data: with_history(backend, data, backend),
+    "`align`": lambda backend, data: backend.call(
+        fm.align, data, "y", "p", series="unique_id", time="ds"
+    ),
     "`errors`": lambda backend, data: backend.call(fm.errors, data, "y", "p"),
     "`worst_segments`": lambda backend, data: backend.call(
         fm.worst_segments, data, "y", "ds", "ds", bins=2

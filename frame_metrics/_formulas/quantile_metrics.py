@@ -52,6 +52,9 @@ def _parts_of_wis(bands: dict[float, tuple[Term, Term]], quantiles: int) -> list
             losses = (of_band(y, q, *band) * (1 if q == 0.5 else 2) for q, band in bands.items())
             return mean(add_up(losses) / quantiles)
 
+        # The bands' width describes the forecast, and is negative where quantiles cross.
+        if name == "dispersion":
+            return Metric(name, formula, direction="none")
         return Metric(name, formula, range=LOSS)
 
     return [
