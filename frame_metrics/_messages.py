@@ -20,6 +20,8 @@ def no_column(argument: str, label: object, labels: Sequence[object]) -> ColumnN
     advice = suggest(label, labels, "columns") if labels else "It has no columns."
     if isinstance(label, tuple) and all(part in labels for part in label):
         advice = f"A tuple is one name; for several, pass the list {list(label)!r}."
+    elif isinstance(label, float) and argument == "baseline":
+        advice = "For a constant, assign it to a column. fm.d2 scores against the best constant."
     elif isinstance(label, float):
         advice = "A list names columns. To pass the values themselves, wrap it in np.array."
     elif (other_side := _other_side(label)) in labels:

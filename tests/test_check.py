@@ -142,3 +142,16 @@ def test_the_error_lists_the_failures_and_holds_the_table():
 def test_bad_input(weeks, options, message):
     with pytest.raises(ValueError, match=message):
         gate(PANDAS, weeks, **options)
+
+
+@pytest.mark.parametrize("percent", [False, True])
+def test_a_tolerance_written_in_percent_is_refused(percent):
+    df = pd.DataFrame({"y": [1, 2], "new": [3, 4], "live": [2, 3]})
+    with pytest.raises(ValueError, match=r"For 2%, pass 0\.02"):
+        df.metrics.check("y", "new", baseline="live", tolerance=2, percent=percent)
+
+
+def test_an_outage_does_not_bury_the_other_failures():
+    with pytest.raises(fm.CheckFailed) as failure:
+        fm.example_data().metrics.check("sold", "final", "category", baseline="stat")
+    assert str(failure.value).splitlines()[1].startswith("- category = toys: rmse")

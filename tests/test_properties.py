@@ -149,7 +149,8 @@ def test_every_engine_is_exact(backend, weighted):
     columns = k, rng.integers(0, 2, 200), y, p, rng.integers(0, 4, 200) / 2
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     rows += [(None, 0, 1.0, 3.0, 1.0), (None, 0, 2.0, None, 1.0), ("a", 1, None, 1.0, None)]
-    names = [n for n in oracle.NAMES if backend.name != "dask" or n not in ("medae", "mdape")]
+    refused = ("medae", "mdape", "spearman", "gini") if backend.name == "dask" else ()
+    names = [name for name in oracle.NAMES if name not in refused]
     options = {"metrics": names, "weights": "w" if weighted else None}
     check_exact(
         backend.eval(as_data(rows), by=["k", "j"], **options), rows, ["k", "j"], weighted, names

@@ -15,12 +15,19 @@ def name(request):
     return request.param
 
 
+# Samples of these lack their population's rare large values. docs/statistics.md has the figures.
+RESISTING = {
+    *(("t(3)", "corr", units) for units in (30, 200)),
+    *(("car parts", "nrmse", units) for units in (30, 200)),
+    ("M4", "wape", 200),
+}
+
+
 @pytest.mark.parametrize("units", [10, 30, 200])
 def test_intervals(name, units):
-    found = simulation.intervals(name, units, 500 if units > 30 else 2000)
+    found = simulation.intervals(name, units, 500 if (name, units) == ("M4", 200) else 2000)
     for metric, (missed, shown) in found.items():
-        # docs/statistics.md names the case that resists.
-        assert missed <= (12 if (name, metric, units) == ("M4", "wape", 200) else 10), metric
+        assert missed <= (12 if (name, metric, units) in RESISTING else 10), metric
         # Counts and car parts have samples with no event, or with no variance.
         assert shown == 100 or name in ("counts", "car parts", "wine"), metric
 

@@ -74,7 +74,8 @@ def check(
             a metric such as bias, the distance from the best value. A `(low, high)` pair bounds
             both sides. With `percent=True`, write ratios in percent.
         metric: What to set against the baseline. It is judged by its distance from its best value.
-        tolerance: The share by which the model may be worse than the baseline.
+        tolerance: The share by which the model may be worse than the baseline: 0.02 for 2%,
+            whatever `percent` is. It must be under 1.
         max_ratio: A segment whose error is over this many times the baseline's fails without a
             test. Where the baseline is perfect, its total score stands in.
         min_coverage: The model must predict this share of the rows that the baseline scores, or
@@ -116,7 +117,7 @@ def check(
     gate = Gate(
         plan,
         chosen,
-        check_number("tolerance", tolerance, 0),
+        _tolerance(tolerance),
         check_number("max_ratio", max_ratio, 1),
         check_number("min_coverage", min_coverage, 0, 1),
         bounds,
@@ -153,13 +154,25 @@ def _bounds(limits: Mapping[Any, Any], percent: bool) -> dict[Metric, tuple[floa
     return bounds
 
 
+def _tolerance(given: float) -> float:
+    """Refuses a tolerance written in percent, which would let almost any model pass."""
+    if (tolerance := check_number("tolerance", given, 0)) >= 1:
+        raise ValueError(
+            f"tolerance is a share under 1, even with percent=True. For {tolerance:g}%, pass "
+            f"{tolerance / 100:g}."
+        )
+    return tolerance
+
+
 def _message(model: object, levels: Sequence[LevelTable]) -> str:
-    """Lists the failures, with those of the total first."""
+    """Lists the failures check by check, each with the total first."""
     failures = [
         (own, group, position)
         for own in levels[::-1]
         for group, position in np.argwhere(~own.columns["passed"].T).tolist()
     ]
+    # One outage fails the coverage of many segments, which must not bury the other failures.
+    failures.sort(key=lambda failure: failure[2])
     checks = sum(own.columns["passed"].size for own in levels)
     lines = [f"{model!r} failed {len(failures):,} of {checks:,} checks."]
     for (groups, columns), group, position in failures[:_MOST_LISTED]:

@@ -141,7 +141,7 @@ def report(
             "fm.rolling: windows overlap, so they do not split the error. Use fm.bins for periods."
         )
     if (before is not None or after is not None) and not any(map(opened.is_time, plan.by)):
-        raise ValueError("before and after name periods, so by needs a key of dates or of fm.bins.")
+        raise ValueError("before and after need a key of dates in by. Convert any text to dates.")
 
     with np.errstate(all="ignore"):
         position = None if focus is None else forecasts.names.index(focus)

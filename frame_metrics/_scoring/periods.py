@@ -88,6 +88,6 @@ class PeriodChoice:
             shown = ", ".join(as_text(self.backend, self.labels[i : i + 1]) for i in last)
             raise ValueError(
                 f"{argument}: {self.name!r} has no period {value!r}. Pass one that it has; the "
-                f"latest are {shown or 'none'}."
+                f"latest are {shown or 'none'}. Only dates, and not texts, can be named by quarter."
             )
         return found
