@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from frame_metrics._engines.compiled.jit import F64, I32, I64, Builder, compiled, integer
+from frame_metrics._engines.compiled.jit import (
+    F64,
+    I32,
+    I64,
+    Builder,
+    ColumnArguments,
+    compiled,
+    integer,
+)
 from frame_metrics._engines.compiled.lanes import (
     LANES,
     OPERATIONS,
@@ -137,11 +145,14 @@ class _Writer:
                 lanes = Lanes(b, first, self.steps)
                 yield lanes, [self._group(row) for row in lanes.rows]
 
+    def _position(self, values: ColumnArguments, offset: Any, last: Any, row: Any) -> Any:
+        # Clamped, so that no key leads outside the totals, even if its column changes meanwhile.
+        return self.b.at_most(self.b.sub(self.b.read_integer(values, row), offset), last)
+
     def _group(self, row: Any) -> Any:
         b, group = self.b, None
         for key, values, (offset, last, table, size) in self._keys:
-            # Clamped, so that no key leads outside the totals, even if its column changes.
-            own = b.at_most(b.sub(b.read_integer(values, row), offset), last)
+            own = self._position(values, offset, last, row)
             if key.has_table:
                 own = b.read(I64, table, own, 8)
             group = own if group is None else b.add(b.mul(group, size), own)
@@ -174,9 +185,12 @@ class _Writer:
 
     def _fetch_ahead(self, totals: Any, first: Any) -> None:
         b, width = self.b, 8 * (len(self.shape.addends) + len(self.shape.candidates))
-        last = b.sub(self.steps, integer(1))
+        last_row = b.sub(self.steps, integer(1))
         for ahead in range(_AHEAD, _AHEAD + LANES):
-            row = b.at_most(b.add(first, integer(ahead)), last)
-            start = b.address(totals, self._group(row), width)
+            near, far = (b.at_most(b.add(first, integer(ahead + n)), last_row) for n in (0, _AHEAD))
+            for key, values, (offset, last, table, _) in self._keys:
+                if key.has_table:
+                    b.prefetch(b.address(table, self._position(values, offset, last, far), 8))
+            start = b.address(totals, self._group(near), width)
             b.prefetch(start)
             b.prefetch(b.add(start, integer(width - 1)))
