@@ -114,8 +114,9 @@ def is_additive(term: Term) -> bool:
             return is_additive(inner)
         case Term(Op.MUL | Op.DIV, (inner, Term(Op.CONSTANT))):
             return is_additive(inner)
-    is_sum = term.op in (Op.COUNT, Op.SUM, Op.TOTAL)
-    return is_sum and not find(term.args, REDUCTIONS | FROM_GROUP)
+        case Term(Op.TOTAL, values):
+            return not find(values, REDUCTIONS | FROM_GROUP)
+    return term.op in (Op.COUNT, Op.SUM) and stat.can_combine(term)
 
 
 def magnitude(values: Term) -> Term:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from html import escape
 from importlib.resources import files
 from typing import Any
@@ -16,6 +17,8 @@ _CHARACTER, _PADDING = 0.56, 1.3
 # A label's longest word is kept whole up to this many characters.
 _LONGEST_WORD = 40
 _LONGEST_WHOLE_LIST, _CUT_LIST = 20, 15
+# A long table repeats its figures.
+_escaped = lru_cache(4096)(lambda text: escape(words.printable(text)))
 
 
 class Markup(str):
@@ -23,11 +26,7 @@ class Markup(str):
 
 
 def join(*parts: str) -> Markup:
-    return Markup(
-        "".join(
-            part if isinstance(part, Markup) else escape(words.printable(part)) for part in parts
-        )
-    )
+    return Markup("".join([own if isinstance(own, Markup) else _escaped(own) for own in parts]))
 
 
 def tag(name: str, *parts: str, style: str = "") -> Markup:

@@ -78,7 +78,9 @@ def _gap(clusters: Keys, a: Score, b: Score) -> Term:
             case [Sum() as x, Sum() as y] if x.scope is y.scope:
                 first, second = sorted((x, y), key=id)
                 differences = stat.sum_of(first.values - second.values, x.scope)
-                return substitute(own, {x: differences if first is x else -differences})
+                # The others are named too, or their scope, which reads every model, is searched.
+                same: dict[Term, Term] = {s: s for s in stat.statistics_in([own])}
+                return substitute(own, same | {x: differences if first is x else -differences})
     return own - other
 
 
