@@ -317,7 +317,8 @@ def scores():
 
 
 @pytest.mark.parametrize("cores", [1, 3, 16])
-def test_any_number_of_cores(cores):
+def test_any_number_of_cores(cores, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # Starting Dask's workers sets it to 1.
     expected = as_lists(fm.regr_eval(large(), "y", "p", "k"))
     with (
         mock.patch("os.sched_getaffinity", return_value=range(cores), create=True),
