@@ -169,7 +169,7 @@ def _message(model: object, levels: Sequence[LevelTable]) -> str:
     failures = [
         (own, group, position)
         for own in levels[::-1]
-        for group, position in np.argwhere(~own.columns["passed"].T).tolist()
+        for position, group in np.argwhere(~own.columns["passed"]).tolist()
     ]
     # One outage fails the coverage of many segments, which must not bury the other failures.
     failures.sort(key=lambda failure: failure[2])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from frame_metrics._formulas.families import LOSS, label, pinball_loss
 from frame_metrics._formulas.metric import Metric, prediction
@@ -46,21 +47,21 @@ def quantile_metrics(quantiles: tuple[float, ...]) -> dict[str, Metric]:
 def _parts_of_wis(bands: dict[float, tuple[Term, Term]], quantiles: int) -> list[Metric]:
     """Returns the three metrics that add up to `wis`. Bands are given by their lower quantile."""
 
-    def part(name: str, of_band: Callable[[Term, float, Term, Term], Term]) -> Metric:
+    def part(
+        name: str, of_band: Callable[[Term, float, Term, Term], Term], **fields: Any
+    ) -> Metric:
         def formula(y: Term, _: Term) -> Term:
             # The median is a band of one quantile, where the others have two.
             losses = (of_band(y, q, *band) * (1 if q == 0.5 else 2) for q, band in bands.items())
             return mean(add_up(losses) / quantiles)
 
-        # The bands' width describes the forecast, and is negative where quantiles cross.
-        if name == "dispersion":
-            return Metric(name, formula, direction="none")
-        return Metric(name, formula, range=LOSS)
+        return Metric(name, formula, **fields)
 
     return [
-        part("dispersion", lambda y, q, low, high: q * (high - low)),
-        part("overprediction", lambda y, q, low, high: maximum(low - y, 0)),
-        part("underprediction", lambda y, q, low, high: maximum(y - high, 0)),
+        # The bands' width describes the forecast, and is negative where quantiles cross.
+        part("dispersion", lambda y, q, low, high: q * (high - low), direction="none"),
+        part("overprediction", lambda y, q, low, high: maximum(low - y, 0), range=LOSS),
+        part("underprediction", lambda y, q, low, high: maximum(y - high, 0), range=LOSS),
     ]
 
 

@@ -48,8 +48,8 @@ def accumulate(
     if rows is not None:
         for alike in plan_loop(tuple(selected)).ranked:
             results |= _quantiles(read, grouping, alike, rows, results)
-    weighted = [q for q in quantiles if q not in results]
-    return results | numpy_loop.accumulate(read, grouping, weighted) if weighted else results
+    left = [q for q in quantiles if q not in results]
+    return results | numpy_loop.accumulate(read, grouping, left) if left else results
 
 
 def evaluate(read: Reader, grouping: Grouping, terms: Sequence[Term]) -> list[Array]:
@@ -85,10 +85,11 @@ def _quantiles(
     """
     scope = alike[0].scope
     feed = Feed(read, grouping, bundles_of((where(scope, alike[0].values, np.inf),)))
-    values, stops = np.empty(grouping.rows), rows.sum(axis=0).cumsum()
-    starts = stops - rows.sum(axis=0)
+    by_group, by_thread = rows.sum(axis=0), rows.sum(axis=1)
+    values, stops = np.empty(grouping.rows), by_group.cumsum()
+    starts = stops - by_group
     positions = starts + rows.cumsum(axis=0) - rows
-    first_rows = rows.sum(axis=1).cumsum() - rows.sum(axis=1)
+    first_rows = by_thread.cumsum() - by_thread
     by_first_row = dict(zip(first_rows.tolist(), positions, strict=True))
 
     def append(part: slice) -> None:
