@@ -13,11 +13,14 @@ import pytest
 from backends import as_lists, check, check_same, compiled, in_child, must_run, must_use, thresholds
 
 import frame_metrics as fm
+from frame_metrics._backends import pandas_columns, polars_columns
 from frame_metrics._engines import choice
-from frame_metrics._groups import threads
+from frame_metrics._engines.memory import Store
+from frame_metrics._groups import integers, threads
+from frame_metrics._groups.columns import ChunkedArray
 
 pytest.importorskip("llvmlite")
-from frame_metrics._engines.compiled import kernel, keys
+from frame_metrics._engines.compiled import kernel, keys, runs
 
 METRICS = ["mae", "rmse", "mape", "max_error", "r2", "rmsle", "medae", fm.huber(0.7)]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect and fork")
@@ -133,16 +136,15 @@ def test_texts_that_differ_in_one_byte(kind):
 
 
 def test_long_texts_that_share_a_hash_stay_apart():
-    from frame_metrics._engines.compiled import hashing
+    from frame_metrics._engines.compiled import descriptions, hashing
 
-    frame = pl.DataFrame(
-        {"k": [f"{'a' * 8}{i}{'a' * 30}" for i in range(10)] * 2, "y": 0, "p": list(range(10)) * 2}
-    )
-    hashing.numberer.cache_clear()
-    with compiled(), mock.patch.object(hashing, "_mix", return_value=hashing.integer(0)):
+    labels = sorted(set(texts()))[::7]
+    frame = pl.DataFrame({"k": labels * 2, "y": 0, "p": list(range(len(labels))) * 2})
+    hashing.numberer.kept.cache_clear()
+    with compiled(), mock.patch.object(descriptions, "_mix", return_value=hashing.integer(0)):
         table = fm.regr_eval(frame, "y", "p", "k")
-    hashing.numberer.cache_clear()
-    assert table["mae"].to_list() == list(range(10))
+    hashing.numberer.kept.cache_clear()
+    assert table["mae"].to_list() == list(range(len(labels)))
 
 
 def fenced(content, at_end):
@@ -177,7 +179,14 @@ def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
         ]
         chunks = arrow_chunks(pa.chunked_array([pa.Array.from_buffers(plain.type, 3, buffers)]))
         assert chunks[0].values == buffers[1].address
-        assert keys._number(keys.Chunks(chunks), 3)[1].tolist() == [0, 1, 1]
+        for cached_bytes in (0, 10**9):
+            with thresholds(cached_bytes=cached_bytes):
+                assert keys._Table().number(chunks).tolist() == [0, 1, 1]
+        with thresholds(shortest_run=1):
+            assert runs.find_runs(mock.Mock(**{"chunks.return_value": chunks}), "abc").tolist() == [
+                0,
+                1,
+            ]
     bits, values = fenced(b"\x05", at_end), fenced(b"\x05\x01\x03", at_end)
     numbers = pd.arrays.ArrowExtensionArray(pa.Array.from_buffers(pa.int8(), 3, [bits, values]))
     k = np.frombuffer(fenced(b"\0\0\1", at_end), "i1")
@@ -223,11 +232,12 @@ def test_every_loop_compiles_for_arm():
     from frame_metrics._engines.compiled import hashing, jit, selection
 
     frame = pl.DataFrame(numbers()).with_columns(pl.col("k").cast(str), pl.col("p").shift())
-    for loops in (kernel.kernel_for, hashing.numberer, selection.selector):
-        loops.cache_clear()
+    for loops in (kernel.kernel_for, hashing.numberer, selection.selector, runs._run_finder):
+        loops.kept.cache_clear()
     with compiled(), mock.patch.object(jit, "_compile", wraps=jit._compile) as spy:
         fm.regr_eval(frame, "y", "p", "k", metrics=METRICS)
         fm.errors(frame, "y", "p")
+        runs.find_runs(polars_columns, frame["k"])
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     try:
@@ -235,7 +245,7 @@ def test_every_loop_compiles_for_arm():
     except RuntimeError:
         pytest.skip("This build of LLVM has no ARM target")
     code = [machine.emit_assembly(binding.parse_assembly(c.args[0])) for c in spy.call_args_list]
-    assert len(code) >= 5
+    assert len(code) >= 6
     assert any("fadd\tv" in own for own in code)
 
 
@@ -255,7 +265,7 @@ def test_quantiles_by_selection(cores, order):
     shares = (0, 0.1, 0.5, 1)
     with (
         compiled(compiled_part_rows=100),
-        mock.patch.object(threads, "usable_cores", return_value=cores),
+        on_cores(cores),
     ):
         table = fm.regr_eval(frame, "y", "p", "k", metrics=list(map(fm.error_quantile, shares)))
     for share in shares:
@@ -294,15 +304,116 @@ def test_the_table_grows_in_the_middle_of_a_block():
     assert table["mae"].tolist() == (table["k"] // 10**12).tolist() == np.unique(codes).tolist()
 
 
+def on_cores(cores):
+    return mock.patch.object(threads, "usable_cores", return_value=cores)
+
+
+@pytest.mark.parametrize("cores", [1, 5])
+@pytest.mark.parametrize("order", ["shuffled", "in runs", "no key"])
+def test_counts_beyond_their_packed_bits(cores, order):
+    rows = 1_500_003
+    k = np.arange(rows) % 2 if order == "shuffled" else np.arange(rows) * 2 // rows
+    y, p = (np.arange(rows) % 3 == 0) * 1.0, np.where(np.arange(rows) % 5 < 2, np.nan, 3)
+    by = None if order == "no key" else "k"
+    with compiled(), on_cores(cores):
+        table = fm.regr_eval(
+            pd.DataFrame({"k": k, "y": y, "p": p}), "y", "p", by, metrics=["sum_error", "max_error"]
+        )
+    k, known = k if by else 0 * k, ~np.isnan(p)
+    check(
+        as_lists(table),
+        n=np.bincount(k, known).tolist(),
+        n_missing=np.bincount(k, ~known).tolist(),
+        n_zero=np.bincount(k, known & (y == 0)).tolist(),
+        sum_error=np.bincount(k[known], (p - y)[known]).tolist(),
+        max_error=[3] * len(table),
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "odd"),
+    [("i1", -128), ("u1", 255), ("i8", -1), ("i8", 9000), ("i8", -(2**63)), ("u8", 2**64 - 1)],
+)
+@pytest.mark.parametrize("order", ["shuffled", "in runs"])
+@pytest.mark.parametrize("by", ["k", ["j", "k"], ["k", "j"]])
+def test_a_key_outside_the_range_of_the_sample(dtype, odd, order, by):
+    rows = np.arange(20_000)
+    j, k = (rows % 3, rows % 7) if order == "shuffled" else (rows // 9000, rows // 20 % 7)
+    k = k.astype(dtype)
+    k[12_345] = odd
+    frame = pd.DataFrame({"j": j, "k": k, "y": 0, "p": rows})
+    with (
+        compiled(probe_rows=32, compiled_part_rows=5000),
+        mock.patch.object(Store, "forget", autospec=True, side_effect=Store.forget) as forget,
+    ):
+        table = fm.regr_eval(frame, "y", "p", by, metrics=["mae", "medae"])
+    assert forget.called
+    expected = frame.groupby(by)["p"].agg(["mean", "median"]).reset_index()
+    assert table["k"].tolist() == expected["k"].tolist()
+    check(as_lists(table), mae=expected["mean"].tolist(), medae=expected["median"].tolist())
+
+
+def test_integer_keys_take_no_pass_of_their_own():
+    k = np.random.default_rng(0).geometric(0.01, 200_000)
+    parts = [pl.DataFrame({"k": own, "y": 0, "p": own}) for own in np.array_split(k, 7)]
+    with mock.patch.object(integers, "_ends", side_effect=AssertionError):
+        table = fm.regr_eval(pl.concat(parts, rechunk=False), "y", "p", "k")
+    assert table["k"].to_list() == table["mae"].to_list() == np.unique(k).tolist()
+
+
+def test_chunks_read_as_one_array():
+    whole = np.arange(9)
+    chunked = ChunkedArray(np.split(whole, [1, 4, 5]))
+    for rows in (slice(a, b) for a in range(10) for b in range(a, 11)):
+        assert chunked[rows].tolist() == whole[rows].tolist()
+    assert chunked[np.array([8, 0, 4])].tolist() == [8, 0, 4]
+
+
+@pytest.mark.parametrize("form", ["{}", "a rather long text, number {}"])
+def test_threads_share_one_table_as_it_grows(form):
+    codes = np.random.default_rng(0).integers(0, 30_000, 20_000)
+    codes = np.tile(codes, 8)  # The threads meet each new key at the same time.
+    frame = pl.DataFrame({"k": [form.format(code) for code in codes], "y": 0, "p": codes})
+    with compiled(first_table_bits=1, compiled_part_rows=10_000), on_cores(8):
+        table = fm.regr_eval(frame, "y", "p", "k")
+    expected = frame.group_by("k").agg(pl.len(), pl.col("p").first()).sort("k")
+    assert table.select("k", "n", "mae").rows() == expected.rows()
+
+
+@pytest.mark.parametrize("cores", [1, 3, 7])
+@pytest.mark.parametrize("host", ["pandas", "polars"])
+def test_runs_start_where_the_key_changes(cores, host):
+    pytest.importorskip("pyarrow")
+    labels = [None, "", *texts()[:40], None, *texts()[-60:]]
+    lengths = np.random.default_rng(0).integers(1, 40, len(labels))
+    whole = pl.Series(labels).gather(np.arange(len(labels)).repeat(lengths))
+    column = pl.concat([whole[:77], whole[77:900], whole[900:]], rechunk=False)
+    if host == "pandas":
+        column = column.to_pandas(use_pyarrow_extension_array=True).array
+    backend = pandas_columns if host == "pandas" else polars_columns
+    with compiled(compiled_part_rows=50, shortest_chunk=1, shortest_run=4), on_cores(cores):
+        assert runs.find_runs(backend, column).tolist() == (lengths.cumsum() - lengths).tolist()
+        with thresholds(shortest_run=40):
+            assert runs.find_runs(backend, column) is None
+
+
+def test_a_loop_is_compiled_once_for_all_threads():
+    frame = large()
+    kernel.kernel_for.kept.cache_clear()
+    with on_cores(4):
+        fm.regr_eval(frame, "y", "p", "k")
+    assert kernel.kernel_for.kept.cache_info().misses == 1
+
+
 def test_many_models_and_parameters_reuse_their_loops():
     frame = pd.DataFrame(numbers()).assign(**{f"m{i}": np.arange(300.0) + i for i in range(30)})
-    kernel.kernel_for.cache_clear()
+    kernel.kernel_for.kept.cache_clear()
     with compiled():
         for q in (0.1, 0.2, 0.3):
             fm.regr_eval(
                 frame, "y", [f"m{i}" for i in range(30)], "k", metrics=["mae", fm.pinball(q)]
             )
-    assert kernel.kernel_for.cache_info().misses == 2  # The first model's also counts the rows.
+    assert kernel.kernel_for.kept.cache_info().misses == 1
 
 
 def large():
@@ -329,7 +440,7 @@ def test_any_number_of_cores(cores, monkeypatch):
 
 
 def test_the_same_digits_from_several_threads():
-    kernel.kernel_for.cache_clear()
+    kernel.kernel_for.kept.cache_clear()
     with ThreadPoolExecutor(4) as pool:
         tables = [pool.submit(scores) for _ in range(4)]
     assert [table.result() for table in tables] == [scores()] * 4
@@ -343,7 +454,7 @@ def in_pandas(metric):
 def test_the_environment_caps_threads_and_turns_the_compiler_off(monkeypatch):
     monkeypatch.setenv("FRAME_METRICS_THREADS", "1")
     with (
-        mock.patch("threading.Thread", side_effect=AssertionError),
+        mock.patch.object(threads, "hand_over", side_effect=AssertionError),
         must_use("compiled"),
     ):
         assert in_pandas("mae") == [2, 2]
@@ -364,8 +475,8 @@ def test_where_generated_code_cannot_run():
 
 @pytest.mark.parametrize("step", ["parse_assembly", "create_mcjit_compiler"])
 def test_a_failed_compile_leaves_the_work_to_numpy(step, caplog):
-    kernel.kernel_for.cache_clear()
-    keys.numberer.cache_clear()
+    kernel.kernel_for.kept.cache_clear()
+    keys.numberer.kept.cache_clear()
     with mock.patch(f"llvmlite.binding.{step}", side_effect=RuntimeError("no such type")):
         assert in_pandas("mae") == [2, 2]
     assert "did not compile. RuntimeError: no such type" in caplog.text
@@ -396,7 +507,7 @@ def test_chunks_with_and_without_nulls_share_their_loops(shortest_chunk):
     ]
     frame, options = pl.concat(parts, rechunk=False), {"by": "k", "missing": "common"}
     expected = as_lists(fm.regr_eval(frame, "y", models, **options))
-    kernel.kernel_for.cache_clear()
+    kernel.kernel_for.kept.cache_clear()
     with compiled(shortest_chunk=shortest_chunk):
         check_same(as_lists(fm.regr_eval(frame, "y", models, **options)), expected)
-    assert kernel.kernel_for.cache_info().misses <= 3
+    assert kernel.kernel_for.kept.cache_info().misses <= 3

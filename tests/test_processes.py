@@ -48,7 +48,7 @@ def test_a_fork_during_a_compile():
             for types in itertools.product(["i1", "i2", "i4", "u1", "u2", "f4"], repeat=2):
                 score(*types)
                 # Frees LLVM's objects, as a full cache does.
-                sys.modules["frame_metrics._engines.compiled.kernel"].kernel_for.cache_clear()
+                sys.modules["frame_metrics._engines.compiled.kernel"].kernel_for.kept.cache_clear()
 
         (thread := threading.Thread(target=keep_compiling)).start()
         codes = set()
@@ -115,3 +115,23 @@ def test_a_few_ids_far_apart_take_no_more_memory(loop):
 
     close, far = (peak(spacing)[0] for spacing in (1, 10_000))
     assert far < 1.3 * close
+
+
+def test_idle_threads_end_and_hold_no_frame():
+    printed = in_child(
+        """
+        import gc, threading, weakref
+        from unittest import mock
+        from frame_metrics._groups import threads
+
+        y = np.ones(600_000)
+        with mock.patch.object(threads, "usable_cores", return_value=2):
+            fm.regr_eval(pd.DataFrame({"y": y, "p": 3.0}, copy=False), "y", "p")
+        [worker] = (own for own in threading.enumerate() if own.name == "frame_metrics")
+        held, y = weakref.ref(y), None
+        gc.collect()
+        print(held() is None)
+        worker.join()
+        """
+    )
+    assert printed == "True"

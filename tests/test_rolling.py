@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pytest
-from backends import PANDAS, check, close
+from backends import PANDAS, check, close, thresholds
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -66,14 +66,16 @@ def test_windows_with_every_option(backend, sales, options):
     days=st.lists(st.integers(0, 40), min_size=1, max_size=40),
     span=st.integers(1, 50),
     in_units=st.booleans(),
+    entries=st.sampled_from([1, 5, 1000]),
 )
-def test_any_days_and_any_window(days, span, in_units):
+def test_any_days_and_any_window(days, span, in_units, entries):
     rows = np.arange(len(days))
     frame = pd.DataFrame(
         {"day": days, "store": rows % 2, "item": rows % 3, "y": rows**2 % 7, "p": rows}
     )
     options = {"metrics": METRICS, "average_over": "item" if in_units else None}
-    table = PANDAS.eval(frame, by=["store", fm.rolling("day", f"{span}i")], **options)
+    with thresholds(window_entries=entries):
+        table = PANDAS.eval(frame, by=["store", fm.rolling("day", f"{span}i")], **options)
     check_each_window(table, frame, ["store"], span, lambda own: PANDAS.eval(own, **options))
 
 

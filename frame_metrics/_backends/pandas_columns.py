@@ -12,7 +12,8 @@ import pandas as pd
 from pandas.api import types
 
 from frame_metrics._backends.pandas_keys import factorize as factorize
-from frame_metrics._backends.pandas_keys import integer_chunks, joined_if_fragmented
+from frame_metrics._backends.pandas_keys import integer_chunks as integer_chunks
+from frame_metrics._backends.pandas_keys import joined_if_fragmented
 from frame_metrics._backends.pandas_keys import order_of_texts as order_of_texts
 from frame_metrics._groups.bins import as_positions
 from frame_metrics._groups.columns import TypedValues, ValueKind
@@ -210,11 +211,6 @@ def chunks(column: Column) -> list[Chunk] | None:
     else:
         return None
     return None if chunk is None else [chunk]
-
-
-def integers(column: Column) -> Array | None:
-    parts = [column] if isinstance(column, np.ndarray) else integer_chunks(column)
-    return None if parts is None or parts[0].dtype.kind not in "biu" else np.concatenate(parts)
 
 
 def compares_quickly(column: Column) -> bool:

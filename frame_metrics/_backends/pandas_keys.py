@@ -16,10 +16,6 @@ from frame_metrics._typing import Array, Column
 
 
 def factorize(column: Column) -> Codes:
-    if isinstance(column, np.ndarray):
-        if column.dtype.kind in "biu":
-            return factorize_integers([column], column[:0])
-        return _factorize_by_hashing(column)
     if isinstance(column, pd.Categorical):
         return _factorize_categories(column)
     if (chunks := integer_chunks(column)) is not None:
@@ -29,8 +25,14 @@ def factorize(column: Column) -> Codes:
     return _factorize_by_hashing(column)
 
 
-def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array] | None = None) -> Array:
+def order_of_texts(
+    column: Column, positions_of: Callable[[list[Chunk]], Array] | None = None
+) -> Array:
     """Returns the positions that sort an Arrow column of distinct texts, with null last."""
+    if len(column) <= THRESHOLDS.sorted_texts:
+        import pyarrow.compute as pc
+
+        return np.asarray(pc.array_sort_indices(_arrow(column).combine_chunks())).view(np.intp)
     texts = _arrow(column).cast("large_binary").combine_chunks()
     _, offsets, content = texts.buffers()
     order = text_order(
@@ -41,10 +43,8 @@ def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array] | None
 
 
 def integer_chunks(column: Column) -> list[Array] | None:
-    """Returns the chunks of integers behind an extension array, or None if it has a null.
-
-    Only arrays of integers and of datetimes have such chunks.
-    """
+    if isinstance(column, np.ndarray):
+        return [column] if column.dtype.kind in "biu" else None
     is_times = isinstance(column, pd.arrays.DatetimeArray)
     if not (is_times or column.dtype.kind in "iu") or column.isna().any():
         return None
@@ -117,11 +117,7 @@ def _factorize_arrow(column: Column) -> Codes:
 def _sort_order(distinct: Column) -> Array:
     """Returns the positions that sort distinct values, even if their types are mixed."""
     is_arrow = isinstance(distinct, pd.arrays.ArrowExtensionArray)
-    if (
-        is_arrow
-        and types.is_string_dtype(distinct.dtype)
-        and len(distinct) > THRESHOLDS.sorted_texts
-    ):
+    if is_arrow and types.is_string_dtype(distinct.dtype):
         return order_of_texts(distinct)
     if not types.is_object_dtype(distinct.dtype):
         return np.asarray(distinct.argsort())

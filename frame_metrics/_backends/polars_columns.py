@@ -65,7 +65,9 @@ def to_list(column: Column) -> list[Any]:
 def typed(column: Column) -> TypedValues:
     if column.dtype.is_float():
         column = column.cast(pl.Float64).fill_nan(None)
-    is_known, known, dtype = column.is_not_null().to_numpy(), column.drop_nulls(), column.dtype
+    is_known, known, dtype = np.ones(len(column), bool), column, column.dtype
+    if column.has_nulls():
+        is_known, known = column.is_not_null().to_numpy(), column.drop_nulls()
     if dtype in (pl.Date, pl.Datetime):
         return TypedValues(time_kind("", "", known), is_known, times(known))
     if dtype == pl.Duration:
@@ -127,12 +129,8 @@ def factorize(column: Column) -> Codes:
     dtype = column.dtype
     if isinstance(dtype, pl.Categorical | pl.Enum):
         return _factorize_categories(column)
-    if isinstance(dtype, _MADE_OF_INTEGERS) and not column.has_nulls():
-        physical = column.to_physical() if dtype.is_temporal() else column
-        if is_fragmented(physical.n_chunks(), len(physical)):
-            physical = physical.rechunk()
-        chunks = physical.get_chunks() if physical.n_chunks() > 1 else [physical]
-        return factorize_integers([chunk.to_numpy() for chunk in chunks], column)
+    if (integers := integer_chunks(column)) is not None:
+        return factorize_integers(integers, column)
     if isinstance(dtype, pl.Object):
         raise TypeError("polars cannot compare Python objects")
     if isinstance(dtype, pl.String) and len(column) < THRESHOLDS.sorted_texts:
@@ -143,13 +141,12 @@ def factorize(column: Column) -> Codes:
     return factorize_by_sample(column, hashable, factorize) or _factorize_by_sorting(column)
 
 
-def order_of_texts(column: Column, positions_of: Callable[[Chunk], Array]) -> Array:
+def order_of_texts(column: Column, positions_of: Callable[[list[Chunk]], Array]) -> Array:
     """Returns the positions that sort distinct texts, with null last.
 
     Sorting the texts and looking them up is several times faster than asking for their order.
     """
-    chunks = arrow_chunks(column.sort(nulls_last=True)) or []
-    return np.concatenate([positions_of(chunk) for chunk in chunks])
+    return positions_of(arrow_chunks(column.sort(nulls_last=True)) or [])
 
 
 def _null_last(codes: Any) -> tuple[Array, int]:
@@ -199,8 +196,14 @@ def chunks(column: Column) -> list[Chunk] | None:
     )
 
 
-def integers(column: Column) -> Array | None:
-    return column.to_physical().to_numpy() if isinstance(column.dtype, _MADE_OF_INTEGERS) else None
+def integer_chunks(column: Column) -> list[Array] | None:
+    if not isinstance(column.dtype, _MADE_OF_INTEGERS) or column.has_nulls():
+        return None
+    physical = column.to_physical() if column.dtype.is_temporal() else column
+    if is_fragmented(physical.n_chunks(), len(physical)):
+        physical = physical.rechunk()
+    parts = physical.get_chunks() if physical.n_chunks() > 1 else [physical]
+    return [part.to_numpy() for part in parts]
 
 
 def compares_quickly(column: Column) -> bool:

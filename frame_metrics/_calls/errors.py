@@ -1,9 +1,12 @@
 """This module holds `errors`, which puts each row's errors beside the row."""
 
+from functools import lru_cache
+
 from frame_metrics._backends.opening import open_local
 from frame_metrics._formulas.binding import guard_divisors, symbols
 from frame_metrics._formulas.catalogue import CATALOGUE
 from frame_metrics._formulas.metric import ACTUAL, prediction
+from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.terms import NAN, Term, substitute, where
 from frame_metrics._scoring.forecasts import point_forecasts
 from frame_metrics._scoring.options import Options
@@ -55,25 +58,33 @@ def errors(
     mape, opened = CATALOGUE["mape"], open_local(frame, "errors")
     options = Options.of(locals())
     plan = make_plan(opened, options, point_forecasts(opened, predicted), (mape,))
-    error = prediction(0) - ACTUAL
-    relative = mape._factor(percent) * guard_divisors(abs(error / ACTUAL), zeros)
-    formulas = {
-        "error": error,
-        "abs_error": abs(error),
-        "squared_error": error**2,
-        "abs_pct_error": where(ACTUAL == 0, NAN, relative) if zeros == "omit" else relative,
-    }
     columns: dict[str, Term] = {}
     for label, model in zip(plan.forecasts.names, plan.models, strict=True):
         stem = f"{prefix}{label}_" if plan.forecasts.are_several else prefix
-        for name, formula in formulas.items():
+        for name, term in _row_errors(model, mape._factor(percent)).items():
             if opened.has(stem + name) or stem + name in columns:
                 raise ValueError(
                     f"errors: the frame already has a column {stem + name!r}. "
                     "Drop or rename it, or pass a prefix for the new columns."
                 )
-            value = substitute(formula, symbols(model, name == "abs_pct_error"))
-            columns[stem + name] = where(model.scored, value, NAN)
+            columns[stem + name] = term
     check = (lambda: start(plan).score((mape,), [()])) if any(plan.data_checks) else None
     result: FrameT = opened.with_columns(columns, check)
     return result
+
+
+@lru_cache(maxsize=256)
+def _row_errors(model: Model, factor: int) -> dict[str, Term]:
+    """Returns each new column's term. `factor` multiplies the relative error."""
+    error = prediction(0) - ACTUAL
+    relative = factor * guard_divisors(abs(error / ACTUAL), model.zeros)
+    formulas = {
+        "error": error,
+        "abs_error": abs(error),
+        "squared_error": error**2,
+        "abs_pct_error": where(ACTUAL == 0, NAN, relative) if model.zeros == "omit" else relative,
+    }
+    return {
+        name: where(model.scored, substitute(formula, symbols(model, name == "abs_pct_error")), NAN)
+        for name, formula in formulas.items()
+    }

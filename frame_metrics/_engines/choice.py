@@ -7,16 +7,16 @@ import logging
 import math
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import ParamSpec, TypeVar
 
 import polars as pl
 
 from frame_metrics._checks import lacking
 from frame_metrics._engines import numpy_loop
-from frame_metrics._engines.memory import MemoryEngine, Store
+from frame_metrics._engines.memory import Accumulate, Compute, MemoryEngine, Store
 from frame_metrics._engines.protocol import CompileError
-from frame_metrics._groups.grouping import factorize_by_backend
+from frame_metrics._groups.grouping import BY_BACKEND, Factorizer
 from frame_metrics._groups.threads import no_fork
 from frame_metrics._groups.thresholds import THRESHOLDS
 
@@ -28,15 +28,24 @@ _log = logging.getLogger("frame_metrics")
 def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
     """Returns the engine for rows in memory, compiled if possible, and the reason for it."""
     if obstacle := _obstacle(store.size):
-        plain = factorize_by_backend, numpy_loop.accumulate, numpy_loop.evaluate
+        plain = BY_BACKEND, numpy_loop.accumulate, numpy_loop.evaluate
         return MemoryEngine("numpy", store, *plain), obstacle
-    from frame_metrics._engines.compiled import keys, loop
+    return MemoryEngine("compiled", store, *_compiled()), "the rows are many and in memory"
 
-    factorize = _or_numpy(keys.factorize, factorize_by_backend)
-    accumulate = _or_numpy(loop.accumulate, numpy_loop.accumulate)
-    evaluate = _or_numpy(loop.evaluate, numpy_loop.evaluate)
-    engine = MemoryEngine("compiled", store, factorize, accumulate, evaluate)
-    return engine, "the rows are many and in memory"
+
+@cache
+def _compiled() -> tuple[Factorizer, Accumulate, Compute, Factorizer]:
+    from frame_metrics._engines.compiled import keys, loop, runs
+
+    exact = Factorizer(
+        _or_numpy(keys.factorize, BY_BACKEND.codes), _or_numpy(runs.find_runs, BY_BACKEND.find_runs)
+    )
+    return (
+        exact,
+        _or_numpy(loop.accumulate, numpy_loop.accumulate),
+        _or_numpy(loop.evaluate, numpy_loop.evaluate),
+        exact._replace(codes=_or_numpy(partial(keys.factorize, may_guess=True), BY_BACKEND.codes)),
+    )
 
 
 def polars_is_faster(store: Store) -> bool:
@@ -79,7 +88,7 @@ def _obstacle_to_compiling() -> str | None:
         return f"the extra `fast` needs {needs[0]}"
     try:
         with no_fork:  # A forked child would wait for ever on a half-imported module.
-            from frame_metrics._engines.compiled import jit, keys, loop  # noqa: F401
+            from frame_metrics._engines.compiled import jit, keys, loop, runs  # noqa: F401
 
             jit.check_runs()
     except (ImportError, OSError) as error:

@@ -14,19 +14,17 @@ from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import ROWS, Statistic
 from frame_metrics._formulas.terms import Term, find
-from frame_metrics._groups.columns import Backend, Codes, Labels, microseconds
+from frame_metrics._groups.columns import Backend, Codes, Labels, OutOfRangeError, microseconds
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.grouping import (
+    BY_BACKEND,
     Factorizer,
     Grouping,
-    factorize_by_backend,
-    factorize_key,
     group_by_all,
-    run_starts,
 )
 from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.keys import Field, Key, Keys
-from frame_metrics._groups.threads import blocks, in_parts
+from frame_metrics._groups.threads import at_once, blocks, in_parts
 from frame_metrics._messages import not_a_key
 from frame_metrics._typing import Array, Column
 
@@ -53,23 +51,30 @@ class Store:
         self._factorized: dict[Key, Grouping] = {}
         self._groupings: dict[Keys, Grouping] = {}
 
-    def grouping(self, query: Query, factorize: Factorizer = factorize_by_backend) -> Grouping:
+    def grouping(self, query: Query, factorizer: Factorizer = BY_BACKEND) -> Grouping:
         if query.keys not in self._groupings:
-            factorized = [self._factorize(key, query, factorize) for key in query.keys]
+            factorized = [self._factorize(key, query, factorizer) for key in query.keys]
             self._groupings[query.keys] = group_by_all(factorized, self.size)
         return self._groupings[query.keys]
 
-    def _factorize(self, key: Key, query: Query, factorize: Factorizer) -> Grouping:
+    def _factorize(self, key: Key, query: Query, factorizer: Factorizer) -> Grouping:
         if key in self._factorized:
             return self._factorized[key]
         if key not in self.key_columns and key in query.key_terms:
-            factorized = self._group_by_term(query, query.key_terms[key])
+            factorized = self._group_by_term(query, query.key_terms[key], factorizer)
         else:
             try:
-                factorized = factorize_key(self.backend, self.key_column(key), factorize)
+                factorized = factorizer.grouping(self.backend, self.key_column(key))
             except TypeError as error:
                 raise not_a_key(key.name, str(error)) from error
         return self._factorized.setdefault(key, factorized)
+
+    def forget(self, keys: Keys) -> None:
+        """Drops the grouping by these keys, and the codes of each."""
+        self._groupings.pop(keys, None)
+        self.used_ids.pop(keys, None)
+        for key in keys:
+            self._factorized.pop(key, None)
 
     def key_column(self, key: Key) -> Column:
         if key in self.key_columns:
@@ -85,14 +90,14 @@ class Store:
             yield
         finally:
             del self.key_columns[key]
-            self._factorized.pop(key, None)
-            self._groupings.pop((key,), None)
+            self.forget((key,))
 
-    def _group_by_term(self, query: Query, term: Term) -> Grouping:
+    def _group_by_term(self, query: Query, term: Term, factorizer: Factorizer) -> Grouping:
         """Groups by a computed key. Where its one column has runs, only their heads are read."""
         match [query.inputs[int(own.value)] for own in find([term], [Op.COLUMN])]:
             case [Values(field)]:
-                if (starts := run_starts(self.backend, self.read(field))) is not None:
+                starts = factorizer.run_starts(self.backend, self.read(field))
+                if starts is not None:
                     column = self.backend.take(self.read(field), starts)
                     heads = Store(self.backend, len(starts), lambda _: column)
                     return Grouping((heads._factorize_term(query, term),), self.size, starts)
@@ -159,17 +164,23 @@ class Reader:
         return self._by_id[lookup]
 
 
+# Gives the statistics, and `ROWS`, for each group id.
+Accumulate = Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
+# Gives the terms' values on every row.
+Compute = Callable[[Reader, Grouping, Sequence[Term]], list[Array]]
+
+
 @dataclass
 class MemoryEngine:
     """This engine reduces a store's rows, with either NumPy's functions or compiled ones."""
 
     name: str
     store: Store
-    factorize: Factorizer
-    # Gives the statistics, and `ROWS`, for each group id.
-    accumulate: Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
-    # Gives the terms' values on every row.
-    compute: Callable[[Reader, Grouping, Sequence[Term]], list[Array]]
+    factorizer: Factorizer
+    accumulate: Accumulate
+    compute: Compute
+    # Factorizes sooner, but may guess a key's range. Only a pass over every row proves it right.
+    guesser: Factorizer | None = None
     takes_moments = False
     sorts_all_rows = True
 
@@ -178,13 +189,21 @@ class MemoryEngine:
         return self.compute(Reader(self.store, query), self.store.grouping(query), terms)
 
     def reduce(self, query: Query) -> GroupStats:
+        try:
+            return self._reduce(query, self.guesser or self.factorizer)
+        except OutOfRangeError:
+            self.store.forget(query.keys)
+            return self._reduce(query, self.factorizer)
+
+    def _reduce(self, query: Query, factorizer: Factorizer) -> GroupStats:
         store = self.store
-        grouping = store.grouping(query, self.factorize)
+        grouping = store.grouping(query, factorizer)
         results = self.accumulate(Reader(store, query), grouping, query.statistics)
         used = np.flatnonzero(results[ROWS] > 0) if query.keys else np.zeros(1, np.intp)
         store.used_ids[query.keys] = used
         if len(used) < grouping.size:
-            results = {term: values[used] for term, values in results.items()}
+            taken = at_once(len(used), *(partial(own.take, used) for own in results.values()))
+            results = dict(zip(results, taken, strict=True))
         columns = (labels.read(store.backend) for labels in grouping.labels(used))
         return GroupStats(
             store.backend, dict(zip(query.keys, columns, strict=True)), len(used), results

@@ -122,7 +122,7 @@ class MemoryRows(Rows):
         return key in self.store.key_columns
 
     def grouping(self, keys: Keys) -> Grouping:
-        return self.store.grouping(self.query(keys), self.engine.factorize)
+        return self.store.grouping(self.query(keys), self.engine.factorizer)
 
     def group_ids(self, keys: Keys) -> tuple[GroupStats, Array]:
         """Returns the groups that have rows, and each row's position among them."""

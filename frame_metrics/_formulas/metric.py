@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, get_args
 
 from frame_metrics._checks import check_choice, check_number
@@ -150,7 +150,7 @@ class Metric:
         return self.at_zero or ("Follows `zeros`." if self._follows_zeros else "Uses every row.")
 
     def _uses(self, *ops: Op) -> bool:
-        return bool(find([self._term], ops))
+        return _has_any(self._term, ops)
 
     def _as_loss(self, scores: Array) -> Array:
         """Returns the scores, turned so that lower is better."""
@@ -161,3 +161,8 @@ class Metric:
     def _factor(self, percent: bool) -> int:
         """Returns what the `percent` option multiplies the score by."""
         return 100 if percent and self.unit == "ratio" else 1
+
+
+@lru_cache(maxsize=1024)
+def _has_any(term: Term, ops: tuple[Op, ...]) -> bool:
+    return bool(find([term], ops))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
@@ -119,7 +120,10 @@ _interned: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
 def intern(kind: type[T], op: Op, args: tuple[Term, ...], value: Any = None) -> T:
     """Returns the one term that has this operation, these arguments and this value."""
     # repr tells True from 1.0, and finds one NaN equal to another.
-    term: Any = _interned.setdefault((op, repr(value), *map(id, args)), kind(op, args, value))
+    key = op, repr(value), *map(id, args)
+    term: Any = _interned.get(key)
+    if term is None:
+        term = _interned.setdefault(key, kind(op, args, value))
     same: T = term
     return same
 
@@ -176,7 +180,11 @@ def where(condition: Term, then: Operand, otherwise: Operand) -> Term:
 
 def apply(op: Op, *operands: Operand) -> Term:
     """Returns an elementwise operation, with constants folded and neutral operands dropped."""
-    args = [_condition(x) if op in LOGIC else number(x) for x in operands]
+    return _simplified(op, *map(_condition if op in LOGIC else number, operands))
+
+
+@lru_cache(maxsize=4096)
+def _simplified(op: Op, *args: Term) -> Term:
     first, last = args[0], args[-1]
     # Division by zero stays visible: it is how a metric is found to follow `zeros`.
     if all(arg.op is Op.CONSTANT for arg in args) and not (op is Op.DIV and last is ZERO):

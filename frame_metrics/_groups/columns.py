@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -74,16 +76,16 @@ class Backend(Protocol):
     def chunks(self, column: Column) -> list[Chunk] | None:
         """Returns where the values lie in memory, or None if they cannot be read in place."""
 
-    def integers(self, column: Column) -> Array | None:
-        """Returns the integers that a column with no nulls is stored as, or else None."""
+    def integer_chunks(self, column: Column) -> list[Array] | None:
+        """Returns the chunks of integers that a column with no nulls is stored as, or else None."""
 
     def factorize(self, column: Column) -> Codes:
         """Returns a group id for each row, such that the ids sort as the keys do."""
 
-    def order_of_texts(self, column: Column, positions_of: Callable[[Chunk], Array]) -> Array:
+    def order_of_texts(self, column: Column, positions_of: Callable[[list[Chunk]], Array]) -> Array:
         """Returns the positions that sort a column of distinct texts, with null last.
 
-        `positions_of` finds the texts of a chunk in the column, for a backend that needs that.
+        `positions_of` finds the texts of some chunks in the column, for a backend that needs that.
         """
 
     def compares_quickly(self, column: Column) -> bool:
@@ -130,6 +132,28 @@ class Labels(NamedTuple):
         return backend.take(self.column, np.asarray(self.entries))
 
 
+class ChunkedArray:
+    """A chunked array reads several arrays as one, and copies only rows that lie in two or more."""
+
+    def __init__(self, chunks: Sequence[Array]) -> None:
+        self._chunks, self._starts = chunks, [0, *accumulate(map(len, chunks))]
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if not isinstance(rows, slice):
+            return np.asarray(self[:][rows])
+        start, stop, _ = rows.indices(self._starts[-1])
+        first = min(bisect_right(self._starts, start), len(self._chunks)) - 1
+        met = range(first, max(bisect_left(self._starts, stop), first + 1))
+        parts = [
+            self._chunks[i][max(start - self._starts[i], 0) : stop - self._starts[i]] for i in met
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class OutOfRangeError(RuntimeError):
+    """A key lies outside the range that was guessed for it, or its column has changed meanwhile."""
+
+
 @dataclass(frozen=True)
 class Codes:
     """Codes give each row a group id: an integer below `size`. Ids sort as keys do, null last.
@@ -138,17 +162,21 @@ class Codes:
     Some ids may have no rows.
     """
 
-    values: Array
+    values: Array | ChunkedArray
     size: int
     labels: tuple[Labels, ...]
     offset: int = 0
     table: Array | None = None
+    # Whether `offset` and `size` come from a sample, so that whoever reads an id must check it.
+    is_guess: bool = False
 
     def ids(self, rows: slice | Array = slice(None)) -> Array:
         """Returns the group ids of these rows, in a new array."""
         positions = self.values[rows]
         if self.offset or self.table is None:
             positions = np.subtract(positions, self.offset, dtype=np.intp, casting="unsafe")
+        if self.is_guess and positions.view(np.uintp).max(initial=0) >= self.size:
+            raise OutOfRangeError
         return positions if self.table is None else self.table.take(positions)
 
     def spread(self, positions: Array) -> Codes:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +15,6 @@ from frame_metrics._groups.integers import factorize_integers
 from frame_metrics._groups.threads import blocks, in_parts, on_blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
-
-Factorizer = Callable[[Backend, Column], Codes]
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,8 @@ class Grouping:
         """Returns each key's value in these group ids."""
         labels: list[Labels] = []
         for codes in reversed(self.key_codes[1:]):
-            ids, key_code = np.divmod(ids, max(codes.size, 1))
+            outer = ids // max(codes.size, 1)  # `divmod` takes several times as long.
+            ids, key_code = outer, ids - outer * codes.size
             labels = [*(own.select(key_code) for own in codes.labels), *labels]
         return (*(own.select(ids) for own in self.key_codes[0].labels), *labels)
 
@@ -64,7 +64,7 @@ class Grouping:
         if self.starts is None:
             return self.ids(block)
         ids, starts = self.runs_in(block)
-        return ids.repeat(np.diff(starts, append=block.stop - block.start))
+        return ids.repeat(_lengths(starts, block.stop - block.start))
 
     def has_rows(self) -> Array:
         """Tells for each group id whether any row has it."""
@@ -80,7 +80,7 @@ class Grouping:
         """Returns the same grouping with codes for each row, and not for each run."""
         if self.starts is None:
             return self
-        lengths = np.diff(self.starts, append=self.rows)
+        lengths = _lengths(self.starts, self.rows)
         narrow = (c.ids().astype(np.min_scalar_type(c.size)) for c in self.key_codes)
         key_codes = (
             c.with_ids(s.repeat(lengths)) for c, s in zip(self.key_codes, narrow, strict=True)
@@ -88,21 +88,48 @@ class Grouping:
         return Grouping(tuple(key_codes), self.rows)
 
 
-def factorize_by_backend(backend: Backend, column: Column) -> Codes:
-    return backend.factorize(column)
+def _lengths(starts: Array, stop: int) -> Array:
+    return np.asarray(np.concatenate([starts[1:], [stop]]) - starts)
 
 
-def factorize_key(
-    backend: Backend, column: Column, factorize: Factorizer = factorize_by_backend
-) -> Grouping:
-    """Returns the grouping by one key. Of a long run of equal keys, only one is factorized."""
-    starts = run_starts(backend, column)
-    codes = factorize(backend, column if starts is None else backend.take(column, starts))
-    return Grouping((codes,), len(column), starts)
+def find_runs(backend: Backend, column: Column) -> Array | None:
+    """Returns where each run of equal keys starts, or None if the runs are short."""
+    parts = in_parts(len(column) - 1, partial(_starts_in, backend, column))
+    return joined_runs([np.zeros(1, np.intp), *parts])
+
+
+def joined_runs(parts: Sequence[Array | None]) -> Array | None:
+    found = [starts for starts in parts if starts is not None]
+    return np.concatenate(found) if len(found) == len(parts) else None
+
+
+class Factorizer(NamedTuple):
+    """A factorizer has an engine's ways to read a key. By default they are the backend's own."""
+
+    codes: Callable[[Backend, Column], Codes] = lambda backend, column: backend.factorize(column)
+    find_runs: Callable[[Backend, Column], Array | None] = find_runs
+
+    def grouping(self, backend: Backend, column: Column) -> Grouping:
+        """Returns the grouping by one key. Of a long run of equal keys, only one is factorized."""
+        starts = self.run_starts(backend, column)
+        codes = self.codes(backend, column if starts is None else backend.take(column, starts))
+        return Grouping((codes,), len(column), starts)
+
+    def run_starts(self, backend: Backend, column: Column) -> Array | None:
+        """Returns where each run of equal keys starts, or None if runs would not save time."""
+        middle = len(column) // 2
+        if middle < 4 * THRESHOLDS.probe_rows or not backend.compares_quickly(column):
+            return None
+        if _starts_in(backend, column, slice(middle, middle + THRESHOLDS.probe_rows)) is None:
+            return None
+        return self.find_runs(backend, column)
+
+
+BY_BACKEND = Factorizer()
 
 
 def group_by_all(keys: Sequence[Grouping], rows: int) -> Grouping:
-    """Returns the grouping by all of several keys, each of which comes from `factorize_key`."""
+    """Returns the grouping by all of several keys, each of which comes from a `Factorizer`."""
     if not keys:
         return Grouping((Codes(np.zeros(1, np.intp), 1, ()),), rows, np.zeros(1, np.intp))
     if len(keys) == 1 and keys[0].size <= 4 * THRESHOLDS.probe_rows:
@@ -122,7 +149,7 @@ def _on_finer_runs(key: Grouping, starts: Array) -> Codes:
     assert key.starts is not None
     if len(key.starts) == len(starts):
         return key.key_codes[0]
-    parts = np.diff(starts.searchsorted(key.starts), append=len(starts))
+    parts = _lengths(starts.searchsorted(key.starts), len(starts))
     return key.key_codes[0].with_ids(key.ids().repeat(parts))
 
 
@@ -133,25 +160,13 @@ def number_groups(
 
     Groups are numbered from 0 in key order. Unlike a grouping's ids, no number is skipped.
     """
-    grouping = group_by_all([factorize_key(backend, column) for column in columns], rows)
+    grouping = group_by_all([BY_BACKEND.grouping(backend, column) for column in columns], rows)
     ids = grouping.row_ids(slice(0, rows)) if rows else np.zeros(0, np.intp)
     seen = np.full(grouping.size, not columns)
     seen[ids] = True
     used = np.flatnonzero(seen)
     groups = ids if len(used) == grouping.size else (seen.cumsum() - 1)[ids]
     return groups, len(used), [labels.read(backend) for labels in grouping.labels(used)]
-
-
-def run_starts(backend: Backend, column: Column) -> Array | None:
-    """Returns where each run of equal keys starts, or None if using runs would not save time."""
-    middle = len(column) // 2
-    if middle < 4 * THRESHOLDS.probe_rows or not backend.compares_quickly(column):
-        return None
-    if _starts_in(backend, column, slice(middle, middle + THRESHOLDS.probe_rows)) is None:
-        return None
-    parts = in_parts(len(column) - 1, partial(_starts_in, backend, column))
-    found = [starts for starts in parts if starts is not None]
-    return np.concatenate([np.zeros(1, np.intp), *found]) if len(found) == len(parts) else None
 
 
 def _starts_in(backend: Backend, column: Column, part: slice) -> Array | None:
@@ -170,14 +185,14 @@ def _compact(keys: Sequence[Codes], rows: int) -> tuple[Codes, ...]:
         # Factorizing again whenever the ids outgrow the rows keeps their product from overflowing.
         if grouping.size > max(2 * rows, THRESHOLDS.probe_rows):
             grouping = Grouping((_refactorize(grouping),), rows)
-    if grouping.size > max(rows // 4, 4 * THRESHOLDS.probe_rows) or _has_unused_ids(grouping):
+    if grouping.size > max(rows, 4 * THRESHOLDS.probe_rows) or _has_unused_ids(grouping):
         return _without_unused_ids(grouping)
     return grouping.key_codes
 
 
 def _has_unused_ids(grouping: Grouping) -> bool:
     """Tells from a sample whether few of many ids are in use, as with 0, 100000, 200000."""
-    if grouping.size <= max(grouping.rows // 64, 4 * THRESHOLDS.probe_rows):
+    if grouping.size <= max(grouping.rows // 32, 16 * THRESHOLDS.probe_rows):
         return False
     sampled = np.random.default_rng(0).integers(0, grouping.rows, 4 * THRESHOLDS.probe_rows)
     repeats = np.unique(grouping.ids(sampled), return_counts=True)[1]

@@ -1,10 +1,11 @@
 """This module factorizes integer keys. Integers that lie close together are their own ids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from frame_metrics._groups.columns import Codes, Labels
+from frame_metrics._groups.columns import ChunkedArray, Codes, Labels
 from frame_metrics._groups.sampling import KeyKind, factorize_by_sample
 from frame_metrics._groups.threads import blocks, in_parts
 from frame_metrics._groups.thresholds import THRESHOLDS
@@ -30,13 +31,33 @@ def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
         low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
         return _factorize_sparse(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), like)
+    return _as_own_ids(chunks, like, low, high)
 
-    size, labels = high - low + 1, (Labels(like, range(low, high + 1), are_integers=True),)
-    if len(chunks) == 1:
-        return Codes(chunks[0], size, labels, low)
-    narrow = np.min_scalar_type(size)
-    ids = [np.subtract(c, low, dtype=np.intp, casting="unsafe").astype(narrow) for c in chunks]
-    return Codes(np.concatenate(ids), size, labels)
+
+def guess_integers(chunks: Sequence[Array], like: Column) -> Codes | None:
+    """Returns codes whose range comes from a sample, or None if the integers lie far apart.
+
+    The guess spares a pass over the rows. It is widened by four times the gap between the sample's
+    extreme values, so it misses only keys that are both rare and far from the others.
+    """
+    rows = sum(map(len, chunks))
+    step = rows // THRESHOLDS.probe_rows | 1
+    some = np.concatenate([part for chunk in chunks for part in (chunk[::step], chunk[-1:])])
+    some.sort()
+    inner = len(some) // 128
+    low, near_low, near_high, high = map(int, some[[0, inner, -1 - inner, -1]])
+    low, high = low - 4 * (near_low - low), high + 4 * (high - near_high)
+    if some.dtype.kind != "i":  # Or the largest unsigned integers would wrap into the range.
+        low = max(low, 0)
+    if high - low > 2 * rows or max(-low, high) >= 2**62:
+        return None
+    return replace(_as_own_ids(chunks, like, low, high), is_guess=True)
+
+
+def _as_own_ids(chunks: Sequence[Array], like: Column, low: int, high: int) -> Codes:
+    values = chunks[0] if len(chunks) == 1 else ChunkedArray(chunks)
+    labels = Labels(like, range(low, high + 1), are_integers=True)
+    return Codes(values, high - low + 1, (labels,), low)
 
 
 def _ends(values: Array) -> list[int]:

@@ -4,15 +4,15 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
 from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._groups.workers import hand_over, wait_for
 from frame_metrics._typing import Array
 
 T = TypeVar("T")
@@ -98,33 +98,30 @@ def in_parts(
     if parts < 2:
         return [work(slice(0, rows))]
     edges = [rows * part // parts for part in range(parts + 1)]
-    first, *others = (slice(start, stop) for start, stop in pairwise(edges))
     abandoned = threading.Event()
+    results: dict[int, T] = {}
+    errors: list[BaseException] = []
 
-    def work_until_abandoned(part: slice, result: Future[T]) -> None:
+    def work_until_abandoned(i: int) -> None:
         _abandoned.set(abandoned)
         try:
-            result.set_result(work(part))
+            results[i] = work(slice(edges[i], edges[i + 1]))
         except BaseException as error:
-            result.set_exception(error)
+            errors.append(error)
 
-    # A ThreadPoolExecutor would refuse work once the main script has ended.
-    results: list[Future[T]] = [Future() for _ in others]
-    started = []
+    busy = []
     try:
-        for part, result in zip(others, results, strict=True):
+        for i in range(1, parts):
             # The context carries np.errstate over.
-            job = partial(copy_context().run, work_until_abandoned, part, result)
-            try:
-                (thread := threading.Thread(target=job)).start()
-                started.append(thread)
-            except RuntimeError:  # From Python 3.12, no thread starts while the interpreter exits.
-                job()
-        return [work(first), *(result.result() for result in results)]
+            busy.append(hand_over(partial(copy_context().run, work_until_abandoned, i)))
+        results[0] = work(slice(0, edges[1]))
+        wait_for(busy)
     finally:
         abandoned.set()
-        for thread in started:
-            thread.join()
+        wait_for(busy)
+    if errors:
+        raise errors[0]
+    return [results[i] for i in range(parts)]
 
 
 def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:

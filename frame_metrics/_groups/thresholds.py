@@ -15,13 +15,16 @@ class Thresholds:
     # rounding error under 5e-10.
     longest_sum: int = 1 << 20
 
+    # Windows are combined for whole series, about this many entries at a time.
+    window_entries: int = 1 << 17
+
     # How many keys are looked at to choose the way of factorizing them.
     probe_rows: int = 1 << 10
     # Runs of equal keys pay from this mean length.
     shortest_run: int = 8
     # The smallest sample that keys are factorized through.
     sample_rows: int = 1 << 11
-    # With fewer texts, a polars column is factorized by a dict, and pandas sorts its own labels.
+    # With fewer texts, a polars column is factorized by a dict, and Arrow sorts pandas' labels.
     sorted_texts: int = 1 << 12
     # On fewer rows, starting a polars query costs more than the work.
     polars_kernel_rows: int = 1 << 17
@@ -39,8 +42,8 @@ class Thresholds:
     shortest_chunk: int = 1 << 13
     # A larger table may not fit the processor's cache, so its entries are prefetched.
     cached_bytes: int = 1 << 19
-    # The compiled hash table starts with 2 to this power of entries.
-    first_table_bits: int = 13
+    # The compiled hash table starts with 2 to this power of slots.
+    first_table_bits: int = 15
 
     # From this many threads and rows, polars' own query beats NumPy's two threads.
     query_threads: int = 5

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from frame_metrics._groups.calendars import (
 from frame_metrics._groups.columns import Backend, ranges, sorted_distinct
 from frame_metrics._groups.group_stats import GroupStats, combine_statistics, combine_stats
 from frame_metrics._groups.keys import Key, Keys, WindowKey, windows_in
-from frame_metrics._groups.threads import at_once
+from frame_metrics._groups.threads import on_pieces
+from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column, ValueSpec
 
 _ALL, _BACKWARDS = slice(None), slice(None, None, -1)
@@ -120,35 +121,30 @@ def _roll(
     first = _first_in_window(stats.backend, distinct_times, window.length, by_month)
 
     # Each part of a group is a series in time. An entry's place sorts it by series, then by time.
-    series, by_series = stats.parents((*groups, *parts))
-    place = by_series.group * times.size + by_time.group
+    place = stats.parents((*groups, *parts))[1].group * times.size
+    place += by_time.group
     order = _ALL if (place[1:] > place[:-1]).all() else place.argsort()
     place, time = place[order], by_time.group[order]
+    statistics, stretch = _take(stats.statistics, order), _stretches(first)
     newest: slice | Array = _ALL
     end = time
     if parts:
         newest, end = _windows_of_parts(place, stats.parents(groups)[1].group[order], time, first)
-    origin = place - time
-    oldest = _count_below(place, origin[newest] + first[end], series.size * times.size)
 
-    statistics = _take(stats.statistics, order)
-    # Counts are whole numbers, so subtracting them leaves no trace.
-    counts = {term: statistics[term] for term in statistics if isinstance(term, Count)}
-    if not _has_moments(statistics):
-        statistics = {term: values for term, values in statistics.items() if term not in counts}
-    stretch = _stretches(first)
-    entry_stretch, end_stretch = stretch[time], stretch[end]
-    opens = np.diff(origin + entry_stretch, prepend=-1) != 0
-    heads, tails = _both_ways(statistics, opens)
-    tails, heads = _take(tails, oldest), _take(heads, newest)
-    combined = _combine_pairs(tails, heads, entry_stretch[oldest] == end_stretch)
-    if (lacks_head := entry_stretch[newest] != end_stretch).any():
-        combined = {term: np.where(lacks_head, tails[term], combined[term]) for term in combined}
-    for term in counts.keys() - combined.keys():
-        running = np.zeros(stats.size + 1)
-        if counts[term].any():
-            counts[term].cumsum(out=running[1:])
-        combined[term] = running[1:][newest] - running[oldest]
+    # Whole series are combined a few at a time, which keeps their many steps in the cache.
+    heads = place[:: THRESHOLDS.window_entries] - time[:: THRESHOLDS.window_entries]
+    edges = np.append(sorted_distinct(place.searchsorted(heads)), len(place))
+    window_edges = edges if isinstance(newest, slice) else newest.searchsorted(edges)
+    combined = dict(zip(statistics, np.empty((len(statistics), len(end))), strict=True))
+
+    def combine_series(i: int) -> None:
+        entries, own = slice(*edges[i : i + 2]), slice(*window_edges[i : i + 2])
+        series = _Series(_take(statistics, entries), place[entries], time[entries])
+        last = newest if isinstance(newest, slice) else newest[own] - entries.start
+        for term, values in _windows(series, last, end[own], first, stretch).items():
+            combined[term][own] = values
+
+    on_pieces(edges, combine_series)
 
     def labels(key: Key) -> Column:
         if key is window:
@@ -161,6 +157,46 @@ def _roll(
         stats.backend, {key: labels(key) for key in (*level, *parts)}, len(end), combined
     )
     return windows if level[-1] is window and not parts else windows.in_key_order()
+
+
+class _Series(NamedTuple):
+    """These are the entries of some series, sorted by their places. `time` is a time's position."""
+
+    statistics: Parts
+    place: Array
+    time: Array
+
+
+def _windows(
+    series: _Series, newest: slice | Array, end: Array, first: Array, stretch: Array
+) -> dict[Term, Array]:
+    """Returns the statistics of the windows that have these newest entries and these last times.
+
+    For each time, `first` has the first time of its window, and `stretch` has its stretch.
+    """
+    statistics, place, time = series
+    place = place - (place[0] - time[0])
+    origin = place - time
+    oldest = _count_below(place, origin[newest] + first.take(end), origin[-1] + len(first))
+
+    # Counts are whole numbers, so subtracting them leaves no trace.
+    counts = {term: statistics[term] for term in statistics if isinstance(term, Count)}
+    if not _has_moments(statistics):
+        statistics = {term: values for term, values in statistics.items() if term not in counts}
+    entry_stretch = stretch.take(time)
+    end_stretch = entry_stretch if newest is _ALL else stretch.take(end)
+    origin += entry_stretch
+    heads, tails = _both_ways(statistics, np.append(True, origin[1:] != origin[:-1]))
+    tails, heads = _take(tails, oldest), _take(heads, newest)
+    combined = _combine_pairs(tails, heads, entry_stretch.take(oldest) == end_stretch)
+    if (lacks_head := entry_stretch[newest] != end_stretch).any():
+        combined = {term: np.where(lacks_head, tails[term], combined[term]) for term in combined}
+    for term in counts.keys() - combined.keys():
+        running = np.zeros(len(place) + 1)
+        if counts[term].any():
+            counts[term].cumsum(out=running[1:])
+        combined[term] = running[1:][newest] - running.take(oldest)
+    return combined
 
 
 def _first_in_window(backend: Backend, column: Column, window: Duration, by_month: bool) -> Array:
@@ -261,13 +297,8 @@ def _has_moments(parts: Parts) -> bool:
 
 def _both_ways(parts: Parts, opens: Array) -> tuple[Parts, Parts]:
     """Combines each entry back to its stretch's start (the heads), and on to its end (tails)."""
-    closes = np.roll(opens, -1)
-    heads, tails = at_once(
-        len(opens),
-        lambda: _running(parts, opens),
-        lambda: _running(_take(parts, _BACKWARDS), closes[::-1]),
-    )
-    return heads, _take(tails, _BACKWARDS)
+    tails = _running(_take(parts, _BACKWARDS), np.append(True, opens[:0:-1]))
+    return _running(parts, opens), _take(tails, _BACKWARDS)
 
 
 def _running(parts: Parts, opens: Array) -> dict[Term, Array]:

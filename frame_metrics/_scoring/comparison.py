@@ -117,7 +117,7 @@ class Comparison:
         indices = np.array([model.index for model in level.observations.models])
         is_unranked = np.isnan(on_scores).all(axis=0) & (self.reference == "best")
         columns = {name: level.counts(name) for name in self.counts()} | {
-            "rank": self._ranks(scores, against, noise)[0],
+            "rank": self._ranks(scores, against, noise)[0] if self.is_pairwise else on_scores,
             "reference": np.where(is_unranked, -1, indices[reference]),
             "skill": np.where(
                 (metric.direction == "minimize") & (against > 0), 1 - scores / against, np.nan
@@ -176,17 +176,11 @@ class Comparison:
             low, high = widest([gaps.interval(1 - alpha / tests) for gaps in ways])
             # The gap to test is the part beyond the tolerance.
             k = (1 + np.nan_to_num(side * self.tolerance * np.sign(against))).clip(0)
-            best, caution = (
-                TARGETS.get(metric.direction, 0),
-                _FAR_TAIL_FREEDOM if loss.shape[1] > 1 else 1,
-            )
-            tails = (
-                np.fmax.reduce([gaps.p_value(side, k, best, noise, share) for gaps in ways])
-                for share in (1, caution)
-            )
-            p_value, far = (np.minimum(2 * tests * tail, 1) for tail in tails)
-            for values in (low, high, p_value, far):
-                values[is_reference | lacks_events(level)] = np.nan
+            best = TARGETS.get(metric.direction, 0)
+            cautions = np.reshape([1, _FAR_TAIL_FREEDOM if loss.shape[1] > 1 else 1], (2, 1, 1))
+            tails = np.fmax.reduce([gaps.p_value(side, k, best, noise, cautions) for gaps in ways])
+            found = low, high, *np.minimum(2 * tests * tails, 1)
+            low, high, p_value, far = np.where(is_reference | lacks_events(level), np.nan, found)
         q_value = q_values(far)
         cases = {
             "unscored": np.isnan(loss) | np.isnan(against),

@@ -169,7 +169,7 @@ class Gaps:
         roots = self._scores + abs(k) * self._of_reference(self._scores)
         return np.where(variance == 0, 0, np.sqrt(variance) / roots)
 
-    def p_value(self, side: Any, k: Any, best: float, noise: Array, caution: float = 1) -> Array:
+    def p_value(self, side: Any, k: Any, best: float, noise: Array, caution: Any = 1) -> Array:
         """Tests on one side whether a score is further from `best` than k times its reference is.
 
         With a `side` of -1 it tests whether the score is nearer. It is the paired t test, with

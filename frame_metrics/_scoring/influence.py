@@ -160,10 +160,9 @@ class Influence:
         by_power, shift = (units, *raw), -raw[0] / units
         sums = []
         for power in range(2, highest + 1):
-            parts = (
-                math.comb(power, k) * by_power[k] * shift ** (power - k) for k in range(power + 1)
-            )
-            total = np.sum(list(parts), axis=0)
+            total = by_power[0]
+            for k in range(1, power + 1):  # The binomial theorem, in Horner's form.
+                total = total * shift + math.comb(power, k) * by_power[k]
             sums.append(np.where(np.abs(total) <= noise[power - 1], 0.0, total))
         return sums
 

@@ -169,11 +169,18 @@ def is_lopsided(moments: Moments) -> Array:
 
 
 def _critical(moments: Moments, leverage: Leverage, confidence: Any, most: Any = np.inf) -> Array:
-    from scipy.special import stdtrit
-
     excess = (moments.concentration - 1 / leverage.units).clip(0, 1)
     freedom = np.fmin(np.minimum(leverage.freedom, 2 / excess), most)
-    return np.asarray(stdtrit(freedom, (1 + confidence) / 2))
+    return _t_quantile(freedom, confidence)
+
+
+def _t_quantile(freedom: Array, confidence: Any) -> Array:
+    """Returns Student's critical values. Each is slow to find, so equal ones are found once."""
+    from scipy.special import stdtrit
+
+    pairs = freedom + 1j * (1 + confidence) / 2
+    distinct, positions = np.unique(pairs, return_inverse=True)
+    return np.asarray(stdtrit(distinct.real, distinct.imag)[positions])
 
 
 def _hall_reaches(
@@ -189,9 +196,7 @@ def signed_reaches(moments: Moments, leverage: Leverage, confidence: Any) -> End
 
     A sample can lack the rare large errors of one side, so it allows for one more typical unit.
     """
-    from scipy.special import stdtrit
-
-    critical = stdtrit(leverage.freedom, (1 + confidence) / 2)
+    critical = _t_quantile(leverage.freedom, confidence)
     reach = moments.typical + critical * np.sqrt(moments.variance + moments.typical**2)
     below, above = _hall_reaches(moments, leverage, confidence)
     return np.maximum(below, reach), np.maximum(above, reach)

@@ -82,7 +82,7 @@ class Level:
     @np.errstate(all="ignore")
     def _by_model(self, formulas: Iterable[Term]) -> Array:
         arrays = [self.stats[formula] for formula in formulas]
-        return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)
+        return arrays[0][None] if len(arrays) == 1 else np.array(arrays)
 
 
 def measure_levels(

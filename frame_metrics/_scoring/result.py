@@ -107,8 +107,7 @@ class Schema:
                 continue
             values = _in_rows(levels, [own.get(name, name) for own in stacked.values()] or [name])
             if kind is str:
-                distinct, positions = np.unique(values, return_inverse=True)
-                columns[name] = backend.texts(["", *distinct.tolist()], positions + 1)
+                columns[name] = backend.texts(*_factorize_texts(values))
             elif kind is ModelName:
                 columns[name] = backend.texts(self.models or [], values)
             elif kind is Rank:
@@ -118,6 +117,13 @@ class Schema:
         return columns
 
 
+def _factorize_texts(values: Array) -> tuple[list[str], Array]:
+    """Returns the distinct texts, never none so that they have a type, and each one's position."""
+    texts = values.tolist()
+    ids = {text: i for i, text in enumerate(dict.fromkeys(["", *texts]))}
+    return list(ids), np.fromiter(map(ids.__getitem__, texts), np.intp, len(texts))
+
+
 def _in_rows(levels: Sequence[LevelTable], names: Sequence[str]) -> Array:
-    parts = [np.stack([own.columns[name].T for name in names], axis=2).ravel() for own in levels]
+    parts = [np.array([own.columns[name] for name in names]).T.ravel() for own in levels]
     return np.concatenate(parts) if len(parts) > 1 else parts[0]

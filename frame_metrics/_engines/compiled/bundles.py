@@ -1,15 +1,18 @@
 """This module splits terms into bundles, so that models of one form share a loop."""
 
 import math
-import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
-from frame_metrics._engines.compiled.lanes import OPERATIONS
+from frame_metrics._engines.compiled.counts import pack
+from frame_metrics._engines.compiled.jit import float_bits
+from frame_metrics._engines.compiled.lanes import LANES, OPERATIONS
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import (
+    ZERO,
     Term,
     column,
     find,
@@ -34,55 +37,65 @@ class Bundle(NamedTuple):
     Its "column" terms are positions in `inputs`, followed by `constants`.
     """
 
+    # These start with any packed counts, and may end with a 0 that fills a vector.
     addends: tuple[Term, ...]
     candidates: tuple[Term, ...]
     # Each input is a column of the rows, or a term for NumPy to compute.
     inputs: tuple[Term, ...]
     # The bits of each float, as a loop's arguments are integers.
     constants: tuple[int, ...]
-    # Where its terms stand among all the addends and candidates.
-    positions: tuple[int, ...]
+    # Where its flags, addends and candidates stand among all the flags, addends and candidates.
+    positions: tuple[list[int], list[int], list[int]]
 
 
 @lru_cache(maxsize=256)
-def bundles_of(addends: tuple[Term, ...], candidates: tuple[Term, ...] = ()) -> list[Bundle]:
-    """Returns the terms in bundles. Terms that read the same columns of the rows go together."""
-    terms, stand_ins = _without_numpy_parts([*map(number, addends), *candidates])
+def bundles_of(
+    addends: tuple[Term, ...], candidates: tuple[Term, ...] = (), flags: tuple[Term, ...] = ()
+) -> list[Bundle]:
+    """Returns the terms in bundles. Terms that read the same columns of the rows go together.
+
+    The first of any flags holds on every row. Each bundle counts it, to know when a count is full.
+    """
+    terms, stand_ins = _without_numpy_parts([*flags, *map(number, addends), *candidates])
+    shared = [0] if flags else []
     by_inputs: dict[frozenset[Term], list[int]] = defaultdict(list)
-    for position, term in enumerate(terms):
-        by_inputs[frozenset(find([term], [Op.COLUMN]))].append(position)
-    groups = list(by_inputs.values())
-    if len(terms) <= _FEW_TERMS:
-        groups = [list(range(len(terms)))]
-    elif len(groups) > 1:  # The count of rows comes first and reads no input: it joins the next.
-        groups[:2] = [sorted(groups[0] + groups[1])]
-    first_candidate = len(addends)
-    return [
-        _bundle(terms, group[start : start + _MOST_TERMS], first_candidate, stand_ins)
-        for group in groups
+    for position in range(len(shared), len(terms)):
+        inputs = find([terms[position]], [Op.COLUMN]) if len(terms) > _FEW_TERMS else ()
+        by_inputs[frozenset(inputs)].append(position)
+    members = [
+        group[start : start + _MOST_TERMS]
+        for group in by_inputs.values()
         for start in range(0, len(group), _MOST_TERMS)
     ]
+    edges = 0, len(flags), len(flags) + len(addends), len(terms)
+    return [_bundle(terms, shared + own, edges, stand_ins) for own in members or [[]]]
 
 
 def _bundle(
-    terms: Sequence[Term],
-    positions: Sequence[int],
-    first_candidate: int,
-    stand_ins: dict[Term, Term],
+    terms: Sequence[Term], positions: list[int], edges: Sequence[int], stand_ins: dict[Term, Term]
 ) -> Bundle:
-    """Returns the terms at these positions as a bundle, with inputs and constants renumbered."""
+    """Returns the terms at these positions as a bundle, with inputs and constants renumbered.
+
+    `edges` says where the flags, the addends and the candidates start and stop.
+    """
     own = [terms[position] for position in positions]
     inputs = find(own, [Op.COLUMN])
     constants = [c for c in find(own, [Op.CONSTANT]) if c.value not in _BUILT_IN]
     renamed = {leaf: column(i) for i, leaf in enumerate((*inputs, *constants))}
-    own = [substitute(term, renamed) for term in own]
-    addends = sum(position < first_candidate for position in positions)
+    counted, summed, compared = ([p for p in positions if a <= p < b] for a, b in pairwise(edges))
+    flags, addends, candidates = (
+        [substitute(terms[position], renamed) for position in kind]
+        for kind in (counted, summed, compared)
+    )
+    addends = [*pack(flags), *addends]
+    if flags and len(addends) % LANES == LANES - 1:  # Three floats take two instructions.
+        addends.append(ZERO)
     return Bundle(
-        tuple(own[:addends]),
-        tuple(own[addends:]),
+        tuple(addends),
+        tuple(candidates),
         tuple(stand_ins.get(leaf, leaf) for leaf in inputs),
-        tuple(struct.unpack("q", struct.pack("d", constant.value))[0] for constant in constants),
-        tuple(positions),
+        tuple(float_bits(constant.value) for constant in constants),
+        (counted, summed, compared),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate as running
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from frame_metrics._engines.protocol import Given, Lookup, Values
 from frame_metrics._formulas.evaluation import Evaluator
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term
-from frame_metrics._groups.columns import Codes
+from frame_metrics._groups.columns import Codes, OutOfRangeError
 from frame_metrics._groups.grouping import Grouping
 from frame_metrics._groups.memory_layout import Chunk, array_chunk
-from frame_metrics._groups.threads import stop_if_abandoned
+from frame_metrics._groups.threads import in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
+T = TypeVar("T")
 _Run = Callable[[Bundle, Action, Sequence[int]], None]
 
 
@@ -59,6 +61,12 @@ class Feed:
         self._in_place = {term: Chunks(own) for term, own in found.items() if own is not None}
         self._computed = [term for term in inputs if term not in self._in_place]
 
+    def in_parts(self, work: Callable[[slice], T]) -> list[T]:
+        """Runs `work` on parts of the rows, which are the same for every feed of one grouping."""
+        rows, size = self.grouping.rows, max(self.grouping.size, 1)
+        # Each thread has totals of its own, so together they are kept to a quarter of the rows.
+        return in_parts(rows, work, max(rows // (4 * size), 1), THRESHOLDS.compiled_part_rows)
+
     def blocks(self, part: slice) -> Iterator[tuple[slice, _Run]]:
         """Yields each block of these rows, with the function that runs a bundle's loop on it."""
         evaluator = Evaluator(self._computed)
@@ -74,14 +82,14 @@ class Feed:
         evaluator.start(partial(self._read, block), rows)
         for term in self._computed:
             columns[term] = _whole(np.array(evaluator.next(), float)), 0
-        codes, first, edges = self._key_codes(block)
-        keys = [(own, _whole(own.values)) for own in codes]
+        codes, at, edges = self._key_codes(block)
+        keys = [(own, _whole(own.values[at])) for own in codes]
         readers = tuple(KeyReader(key.layout, own.table is not None) for own, key in keys)
 
         def run(bundle: Bundle, action: Action, own_arguments: Sequence[int]) -> None:
             stop_if_abandoned()
             inputs = [columns[term] for term in bundle.inputs]
-            totals_bytes = 8 * len(bundle.positions) * self.grouping.size
+            totals_bytes = 8 * len(bundle.addends + bundle.candidates) * self.grouping.size
             shape = Shape(
                 action,
                 bundle.addends,
@@ -95,23 +103,22 @@ class Feed:
             arguments = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
             for own, key in keys:
                 table = own.table
-                last, at = (
-                    (own.size - 1, 0) if table is None else (len(table) - 1, table.ctypes.data)
-                )
-                arguments += [*key.addresses(first), own.offset, last, at, own.size]
+                size, address = (own.size, 0) if table is None else (len(table), table.ctypes.data)
+                arguments += [*key.addresses(0), own.offset, size - 1, address, own.size]
             arguments += [address for chunk, row in inputs for address in chunk.addresses(row)]
-            kernel_for(shape)([*arguments, *bundle.constants, *own_arguments])
+            if not kernel_for(shape)([*arguments, *bundle.constants, *own_arguments]):
+                raise OutOfRangeError
 
         return run
 
-    def _key_codes(self, block: slice) -> tuple[Sequence[Codes], int, Array | None]:
-        """Returns the keys' codes, the block's first position in them, and any runs' edges."""
+    def _key_codes(self, block: slice) -> tuple[Sequence[Codes], slice, Array | None]:
+        """Returns the keys' codes, the block's place in them, and any runs' edges."""
         grouping = self.grouping
         if grouping.starts is None:
-            return grouping.key_codes, block.start, None
+            return grouping.key_codes, block, None
         ids, starts = grouping.runs_in(block)
         edges = np.append(starts, block.stop - block.start).astype(np.int64, copy=False)
-        return [Codes(ids, grouping.size, ())], 0, edges
+        return [Codes(ids, grouping.size, ())], slice(None), edges
 
 
 def _in_place(read: Reader, term: Term) -> list[Chunk] | None:

@@ -1,27 +1,42 @@
 """This module builds a function with llvmlite and makes it callable. It writes nothing to disk."""
 
 import ctypes
+import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache, wraps
-from typing import Any, NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
 from llvmlite import binding, ir
 
 from frame_metrics._engines.protocol import CompileError
 from frame_metrics._groups.memory_layout import BufferLayout
 from frame_metrics._groups.threads import no_fork
+from frame_metrics._typing import Array
 
 I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 F64 = ir.DoubleType()
 
 POINTER = ir.PointerType()
+CACHE_LINE = 64
 
 Spec = TypeVar("Spec", bound=Hashable)
 
 
 def integer(value: int) -> Any:
     return ir.Constant(I64, value)
+
+
+def float_bits(value: float) -> int:
+    """Returns a float as the integer with the same bits, in which form a loop takes it."""
+    return int(struct.unpack("q", struct.pack("d", value))[0])
+
+
+def aligned_zeros(rows: int, width: int) -> Array:
+    """Returns rows of 64-bit zeros that start on a cache line, so that few of them lie on two."""
+    words = np.zeros(rows * width + CACHE_LINE // 8)
+    return words[-words.ctypes.data % CACHE_LINE // 8 :][: rows * width].reshape(rows, width)
 
 
 class Kernel:
@@ -41,21 +56,24 @@ class Kernel:
             self._engine.close()
 
 
-def compiled(write: Callable[[Spec], "Builder"]) -> Callable[[Spec], Kernel]:
-    """Decorates a function that writes a loop, so that it compiles the loop and keeps it."""
+class Compiled(Generic[Spec]):
+    """This decorates a function that writes a loop, so that it compiles the loop and keeps it."""
 
-    @lru_cache(maxsize=256)
-    @wraps(write)
-    def kernel(shape: Spec) -> Kernel:
-        # Every call into LLVM takes llvmlite's own lock, even one that only frees an object.
+    def __init__(self, write: Callable[[Spec], "Builder"]) -> None:
+        self._write, self.kept = write, lru_cache(maxsize=256)(self._kernel)
+
+    def __call__(self, shape: Spec) -> Kernel:
+        # Threads that want one loop wait for the first to compile it. A fork waits too, as every
+        # call into LLVM takes llvmlite's own lock, even one that only frees an object.
         with no_fork:
-            try:
-                return _compile(str(write(shape).module))
-            except Exception as error:
-                reason = f"{type(error).__name__}: {error}"
-        raise CompileError(reason)
+            return self.kept(shape)
 
-    return kernel
+    def _kernel(self, shape: Spec) -> Kernel:
+        try:
+            return _compile(str(self._write(shape).module))
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+        raise CompileError(reason)
 
 
 def _compile(source: str) -> Kernel:
@@ -113,13 +131,27 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def address(self, base: Any, position: Any, stride: int) -> Any:
         return self.add(base, self.mul(position, integer(stride)))
 
-    def read(self, kind: Any, base: Any, position: Any = None, stride: int = 1) -> Any:
+    def pointer(self, base: Any, position: Any = None, stride: int = 1) -> Any:
         at = base if position is None else self.address(base, position, stride)
-        return self.load(self.inttoptr(at, POINTER), align=1, typ=kind)
+        return self.inttoptr(at, POINTER)
 
-    def write(self, value: Any, base: Any, position: Any, stride: int) -> None:
-        at = self.address(base, position, stride)
-        self.store(value, self.inttoptr(at, POINTER), align=1)
+    def read(self, kind: Any, base: Any, position: Any = None, stride: int = 1) -> Any:
+        return self.load(self.pointer(base, position, stride), align=1, typ=kind)
+
+    def write(self, value: Any, base: Any, position: Any = None, stride: int = 1) -> None:
+        self.store(value, self.pointer(base, position, stride), align=1)
+
+    def scratch(self, words: int) -> Any:
+        """Returns the address of some 64-bit words on the stack."""
+        with self.goto_entry_block():
+            return self.ptrtoint(self.alloca(I64, words), I64)
+
+    def constant_bytes(self, content: bytes) -> Any:
+        """Returns the address of these bytes."""
+        value = ir.Constant(ir.ArrayType(I8, len(content)), bytearray(content))
+        held = ir.GlobalVariable(self.module, value.type, self.module.get_unique_name("bytes"))
+        held.initializer, held.global_constant, held.linkage = value, True, "private"
+        return self.ptrtoint(held, I64)
 
     def read_integer(self, column: ColumnArguments, row: Any) -> Any:
         layout = column.layout
@@ -141,7 +173,7 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
     def prefetch(self, address: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
         intrinsic = self.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
-        self.call(intrinsic, [self.inttoptr(address, POINTER), I32(1), I32(3), I32(1)])
+        self.call(intrinsic, [self.pointer(address), I32(1), I32(3), I32(1)])
 
     def variable(self, value: Any) -> Any:
         """Returns a new variable that starts with this value."""
@@ -166,12 +198,12 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         self.position_at_end(after)
 
     @contextmanager
-    def while_(self, holds: Callable[[], Any]) -> Iterator[None]:
+    def while_(self, holds: Callable[[], Any], likely: bool = True) -> Iterator[None]:
         """Writes a loop that runs while the condition that `holds` writes is true."""
         test, body, after = (self.append_basic_block() for _ in range(3))
         self.branch(test)
         self.position_at_end(test)
-        self.cbranch(holds(), body, after)
+        self.cbranch(holds(), body, after).set_weights([31, 1] if likely else [1, 31])
         self.position_at_end(body)
         yield
         self.branch(test)

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
+from frame_metrics._engines.compiled.counts import HALF_FULL
 from frame_metrics._engines.compiled.jit import (
+    CACHE_LINE,
     F64,
     I32,
     I64,
     Builder,
-    ColumnArguments,
-    compiled,
+    Compiled,
     integer,
 )
 from frame_metrics._engines.compiled.lanes import (
@@ -33,7 +35,7 @@ Action = Literal["add", "write", "append"]
 # The layout of an input that has a float for each group id, and not for each row.
 BY_GROUP = BufferLayout("by group", 8, 0)
 # How many rows ahead a group's totals are fetched, where they are too many for the cache.
-_AHEAD = 24
+_AHEAD = 48
 
 
 class KeyReader(NamedTuple):
@@ -61,18 +63,36 @@ class Shape(NamedTuple):
     in_runs: bool
 
 
-@compiled
+class TotalsArguments(NamedTuple):
+    """These arguments locate a loop's totals, which have a row for each group id.
+
+    Once a group's first total reaches `limit`, its totals are moved to a spare row and start
+    afresh. That keeps packed counts from overflowing, and long sums from losing digits.
+    """
+
+    by_id: Any
+    limit: Any
+    # The addresses of the totals to start afresh with, and of the spare rows.
+    blanks: Any
+    spares: Any
+    # The address of the number of spare rows in use, which is followed by each one's group id.
+    moved: Any
+
+
+@Compiled
 def kernel_for(shape: Shape) -> Builder:
     """Writes the loop of this shape.
 
     The loop takes the number of rows or runs; the address of the runs' edges; each key's column,
     offset, last position, table and size; each input's column; the constants; and then what its
-    action needs. That is the address of the totals, or of each output, or else the address of each
-    group's next position, the output's address and its last position.
+    action needs. That is `TotalsArguments`; or the address of each output; or else the address of
+    each group's next position, the output's address and its last position.
+
+    It returns 1, or stops and returns 0 if it meets a key outside its range.
     """
     writer = _Writer(shape)
     {"add": writer.add, "write": writer.write, "append": writer.append}[shape.action]()
-    writer.b.ret(writer.steps)
+    writer.b.ret(integer(1))
     return writer.b
 
 
@@ -89,17 +109,19 @@ class _Writer:
         self._constants = [vector_of(b, [b.argument(F64)] * LANES) for _ in range(shape.constants)]
 
     def add(self) -> None:
-        b, shape, totals = self.b, self.shape, self.b.argument()
+        b, shape = self.b, self.shape
+        totals = TotalsArguments(b.argument(), b.argument(F64), *(b.argument() for _ in range(3)))
         operations = [Op.ADD] * len(shape.addends) + [Op.GREATEST] * len(shape.candidates)
         blanks = [0.0 if op is Op.ADD else -math.inf for op in operations]
         if not shape.in_runs:
             with self._each_step() as (lanes, groups):
                 if shape.fetches_ahead:
-                    self._fetch_ahead(totals, lanes.rows[0])
+                    self._fetch_ahead(totals.by_id, lanes.first)
                 self._add_to(totals, groups, self._values(lanes, groups, blanks))
             return
         # A run is added up in registers, so that no row waits for the previous row's store.
-        with self._each_run() as (start, stop, groups):
+        with self._each_run() as (begin, end, groups), b.count(begin, end, HALF_FULL) as start:
+            stop = b.at_most(b.add(start, integer(HALF_FULL)), end)
             variables = [b.variable(constant(blank)) for blank in blanks]
             with b.count(start, stop, LANES) as first:
                 values = self._values(Lanes(b, first, stop), groups, blanks)
@@ -108,20 +130,30 @@ class _Writer:
             self._add_to(totals, groups, [b.load(variable) for variable in variables])
 
     def write(self) -> None:
-        outputs = [self.b.argument() for _ in self.shape.addends]
-        with self._each_step() as (lanes, groups):
-            for output, values in zip(outputs, self._values(lanes, groups), strict=True):
+        b = self.b
+        outputs = [b.argument() for _ in self.shape.addends]
+
+        def store(rows: list[Any], is_whole: bool) -> list[Any]:
+            for output, own in zip(outputs, values, strict=True):
+                parts = (
+                    [own] if is_whole else [b.extract_element(own, I32(i)) for i in range(LANES)]
+                )
                 # Backwards, so that the last row's own lane overwrites those that repeat it.
-                for lane, row in reversed(list(enumerate(lanes.rows))):
-                    self.b.write(self.b.extract_element(values, I32(lane)), output, row, 8)
+                for part, row in reversed(list(zip(parts, rows, strict=False))):
+                    b.write(part, output, row, 8)
+            return []
+
+        with self._each_step() as (lanes, groups):
+            values = self._values(lanes, groups)
+            lanes.on_rows(store)
 
     def append(self) -> None:
         b = self.b
         positions, output, last = b.argument(), b.argument(), b.argument()
         with self._each_step() as (lanes, groups):
             [values] = self._values(lanes, groups)
-            for lane, (group, has_row) in enumerate(zip(groups, lanes.has_row, strict=True)):
-                with b.if_then(has_row, likely=True):
+            for lane, group in enumerate(groups):
+                with b.if_then(lanes.has_row(lane), likely=True):
                     position = b.at_most(b.read(I64, positions, group, 8), last)
                     b.write(b.extract_element(values, I32(lane)), output, position, 8)
                     b.write(b.add(position, integer(1)), positions, group, 8)
@@ -143,18 +175,18 @@ class _Writer:
         else:
             with b.count(integer(0), self.steps, LANES) as first:
                 lanes = Lanes(b, first, self.steps)
-                yield lanes, [self._group(row) for row in lanes.rows]
+                yield lanes, lanes.on_rows(lambda rows, _: [self._group(row) for row in rows])
 
-    def _position(self, values: ColumnArguments, offset: Any, last: Any, row: Any) -> Any:
-        # Clamped, so that no key leads outside the totals, even if its column changes meanwhile.
-        return self.b.at_most(self.b.sub(self.b.read_integer(values, row), offset), last)
-
-    def _group(self, row: Any) -> Any:
+    def _group(self, row: Any, is_checked: bool = True) -> Any:
+        """Returns a row's group id. Unless it is checked, it may lie outside the totals."""
         b, group = self.b, None
         for key, values, (offset, last, table, size) in self._keys:
-            own = self._position(values, offset, last, row)
+            own = b.sub(b.read_integer(values, row), offset)
+            if is_checked:
+                with b.if_then(b.icmp_unsigned(">", own, last), likely=False):
+                    b.ret(integer(0))
             if key.has_table:
-                own = b.read(I64, table, own, 8)
+                own = b.read(I64, table, own if is_checked else b.at_most(own, last), 8)
             group = own if group is None else b.add(b.mul(group, size), own)
         return group
 
@@ -168,7 +200,9 @@ class _Writer:
         ]
         return lanes.compute(shape.addends + shape.candidates, inputs + self._constants, blanks)
 
-    def _add_to(self, totals: Any, groups: Sequence[Any], values: Sequence[Any]) -> None:
+    def _add_to(
+        self, totals: TotalsArguments, groups: Sequence[Any], values: Sequence[Any]
+    ) -> None:
         """Adds each lane to its group's totals, in order, with one instruction for four terms."""
         b, sums = self.b, len(self.shape.addends)
         spans = ((Op.ADD, 0, sums), (Op.GREATEST, sums, len(values)))
@@ -177,20 +211,43 @@ class _Writer:
             for op, start, stop in spans
             for first in range(start, stop, LANES)
         ]
+        counts = []
         for lane, group in enumerate(groups):
-            own = b.address(totals, group, 8 * len(values))
+            own = b.address(totals.by_id, group, 8 * len(values))
             for op, first, rows in pieces:
                 total = b.read(rows[lane].type, own, integer(first), 8)
-                b.write(OPERATIONS[op](b, total, rows[lane]), own, integer(first), 8)
+                b.write(total := OPERATIONS[op](b, total, rows[lane]), own, integer(first), 8)
+                if not first:
+                    counts.append(b.extract_element(total, I32(0)))
+        largest = reduce(lambda x, y: b.select(b.fcmp_ordered(">", x, y), x, y), counts)
+        with b.if_then(b.fcmp_ordered(">=", largest, totals.limit), likely=False):
+            self._move_full(totals, groups, len(values))
+
+    def _move_full(self, totals: TotalsArguments, groups: Sequence[Any], width: int) -> None:
+        """Moves to a spare row the totals of each of these groups that has reached the limit."""
+        b, listed = self.b, self.b.scratch(LANES)
+        for lane, group in enumerate(groups):
+            b.write(group, listed, integer(lane), 8)
+        with b.count(integer(0), integer(LANES)) as lane:
+            group = b.read(I64, listed, lane, 8)
+            own = b.address(totals.by_id, group, 8 * width)
+            with b.if_then(b.fcmp_ordered(">=", b.read(F64, own), totals.limit)):
+                spare = b.address(totals.spares, b.read(I64, totals.moved), 8 * width)
+                b.write(moved := b.add(b.read(I64, totals.moved), integer(1)), totals.moved)
+                b.write(group, totals.moved, moved, 8)
+                with b.count(integer(0), integer(width)) as i:
+                    b.write(b.read(I64, own, i, 8), spare, i, 8)
+                    b.write(b.read(I64, totals.blanks, i, 8), own, i, 8)
 
     def _fetch_ahead(self, totals: Any, first: Any) -> None:
         b, width = self.b, 8 * (len(self.shape.addends) + len(self.shape.candidates))
-        last_row = b.sub(self.steps, integer(1))
-        for ahead in range(_AHEAD, _AHEAD + LANES):
-            near, far = (b.at_most(b.add(first, integer(ahead + n)), last_row) for n in (0, _AHEAD))
-            for key, values, (offset, last, table, _) in self._keys:
-                if key.has_table:
-                    b.prefetch(b.address(table, self._position(values, offset, last, far), 8))
-            start = b.address(totals, self._group(near), width)
-            b.prefetch(start)
-            b.prefetch(b.add(start, integer(width - 1)))
+        with b.if_then(b.icmp_signed("<", b.add(first, integer(2 * _AHEAD + LANES)), self.steps)):
+            for ahead in range(_AHEAD, _AHEAD + LANES):
+                near, far = (b.add(first, integer(ahead + rows)) for rows in (0, _AHEAD))
+                for key, values, (offset, _, table, _) in self._keys:
+                    if key.has_table:
+                        b.prefetch(b.address(table, b.sub(b.read_integer(values, far), offset), 8))
+                start = b.address(totals, self._group(near, is_checked=False), width)
+                b.prefetch(start)
+                if CACHE_LINE % width:
+                    b.prefetch(b.add(start, integer(width - 1)))

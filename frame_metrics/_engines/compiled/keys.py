@@ -1,129 +1,108 @@
 """This module factorizes texts and scattered numbers through a compiled hash table."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from frame_metrics._engines.compiled.descriptions import DESCRIBED, NO_KEY, WORDS
 from frame_metrics._engines.compiled.feed import Chunks, pieces
-from frame_metrics._engines.compiled.hashing import DESCRIBED, WORDS, numberer
+from frame_metrics._engines.compiled.hashing import FIRST, TableArguments, numberer
+from frame_metrics._engines.compiled.jit import aligned_zeros
 from frame_metrics._groups.columns import Backend, Codes, Labels
+from frame_metrics._groups.integers import guess_integers
 from frame_metrics._groups.memory_layout import Chunk
-from frame_metrics._groups.threads import in_parts, usable_cores
+from frame_metrics._groups.threads import in_parts
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
 # A key's number has 32 bits.
-_MOST_ROWS = 2**31 - 1
-# Each thread has a table of its own, so where keys hardly repeat, few threads are used.
-_MOST_LARGE_TABLES = 2
+_MOST_ROWS = 2**31 - 1 - FIRST
 
 
-def factorize(backend: Backend, column: Column) -> Codes:
-    """Factorizes a column through the hash table, or by its backend if the table is no help."""
-    chunks = (
-        backend.chunks(column) if THRESHOLDS.compiled_rows <= len(column) <= _MOST_ROWS else None
-    )
-    if not chunks or not len(column) or _are_close_integers(backend, column, chunks):
+def factorize(backend: Backend, column: Column, may_guess: bool = False) -> Codes:
+    """Factorizes a column through the hash table, or by its backend if the table is no help.
+
+    With `may_guess`, the range of integers that lie close together is taken from a sample.
+    """
+    if not max(THRESHOLDS.compiled_rows, 1) <= len(column) <= _MOST_ROWS:
         return backend.factorize(column)
-    table, numbers, positions = _number(Chunks(chunks), len(column))
-    distinct = backend.take(column, table.examples[: table.count[0]])
+    integers = backend.integer_chunks(column)
+    if integers and (guessed := guess_integers(integers, column)):
+        return guessed if may_guess else backend.factorize(column)
+    if not (chunks := backend.chunks(column)):
+        return backend.factorize(column)
+    table = _Table()
+    numbers = table.number(chunks)
+    examples = table.examples[: table.count]
     if not chunks[0].layout.is_text:
-        return backend.factorize(distinct).spread(positions).spread(numbers)
-    order = backend.order_of_texts(distinct, table.numbers_of)
+        # Threads enter keys in any order, which must not decide if a label is 0.0 or -0.0.
+        order = table.keys[FIRST:][: table.count, 1].argsort()
+        codes = backend.factorize(backend.take(column, examples[order]))
+        return Codes(numbers, codes.size, codes.labels, table=codes.ids(_inverse(order)))
+    distinct = backend.take(column, examples)
+    order = backend.order_of_texts(distinct, table.number)
+    return Codes(numbers, len(order), (Labels(distinct, order),), table=_inverse(order))
+
+
+def _inverse(order: Array) -> Array:
     ranks = np.empty(len(order), np.intp)
     ranks[order] = np.arange(len(order))
-    return Codes(numbers, len(order), (Labels(distinct, order),), table=ranks[positions])
-
-
-def _are_close_integers(backend: Backend, column: Column, chunks: Sequence[Chunk]) -> bool:
-    """Tells from the first rows whether keys are integers close enough to serve as group ids."""
-    if any(chunk.layout.kind not in ("i", "u") or chunk.layout.nulls != "none" for chunk in chunks):
-        return False
-    first = backend.integers(column[: THRESHOLDS.probe_rows])
-    return first is not None and int(first.max()) - int(first.min()) <= 2 * len(column)
-
-
-def _number(keys: Chunks, rows: int) -> tuple["_Table", Array, Array]:
-    """Returns a table of all the keys, a number for each row, and a map to the table's numbers.
-
-    The map is needed because each thread numbers its rows in a table of its own.
-    """
-    numbers = np.empty(rows, np.int32)
-
-    def number_part(part: slice) -> tuple[slice, _Table]:
-        table = _Table()
-        for block in pieces(part, THRESHOLDS.compiled_block_rows, [keys]):
-            table.number(*keys.at(block.start), numbers[block], block.start)
-        return part, table
-
-    most_parts, probed = rows, THRESHOLDS.compiled_part_rows
-    is_probed = rows >= 3 * probed and usable_cores() > _MOST_LARGE_TABLES
-    if is_probed and 2 * number_part(slice(0, probed))[1].count[0] > probed:
-        most_parts = _MOST_LARGE_TABLES
-    (_, table), *others = in_parts(rows, number_part, most_parts, THRESHOLDS.compiled_part_rows)
-    positions = [np.arange(table.count[0])]
-    for part, other in others:
-        numbers[part] += sum(map(len, positions))
-        positions.append(table.absorb(other))
-    return table, numbers, np.concatenate(positions)
+    return ranks
 
 
 class _Table:
-    """A table numbers keys in order of appearance. It probes linearly, and grows when full."""
+    """A table numbers keys as threads come upon them, and grows when it is full."""
 
     def __init__(self) -> None:
-        self.count = np.zeros(1, np.int64)
-        # The first row that has each key, by the key's number.
-        self.examples = np.zeros(0, np.int64)
         self._allocate(THRESHOLDS.first_table_bits)
 
     def _allocate(self, bits: int) -> None:
-        self._bits, self._entries = bits, np.zeros((1 << bits, WORDS), np.int64)
+        self._slots, self._counter = np.zeros(1 << bits, np.uint32), np.zeros(1, np.int64)
         # A collision costs a mispredicted branch, but in a large table a cache miss costs more.
-        is_large = self._entries.nbytes > 8 * THRESHOLDS.cached_bytes
-        self._full = max(len(self._entries) // (2 if is_large else 8), 1)
-        self.examples = np.empty(self._full, np.int64)
+        is_large = self._slots.nbytes > 4 * THRESHOLDS.cached_bytes
+        full = max(len(self._slots) // (4 if is_large else 16), 1)
+        self.keys = aligned_zeros(FIRST + full, WORDS).view(np.int64)
+        self.keys[:FIRST, 0] = NO_KEY
+        # A row that has each key, by the key's number.
+        self.examples = np.empty(full, np.int64)
+        arrays = self._slots, self.keys, self._counter, self.examples
+        self._arguments = TableArguments._make([*(a.ctypes.data for a in arrays), 64 - bits, full])
 
-    def number(self, chunk: Chunk, start: int, numbers: Array, first_row: int) -> None:
-        """Fills `numbers` for the chunk's rows from `start`, which is the column's `first_row`."""
-        done = 0
-        while True:
-            table = [own.ctypes.data for own in (self._entries, self.count, self.examples)]
-            rows = [len(numbers) - done, first_row + done, numbers[done:].ctypes.data]
-            limits = [64 - self._bits, self._full]
-            loop = numberer((chunk.layout, self._entries.nbytes > THRESHOLDS.cached_bytes))
-            done += loop([*rows, *chunk.addresses(start + done), *table, *limits])
-            if done == len(numbers):
-                return
+    @property
+    def count(self) -> int:
+        return min(int(self._counter[0]), len(self.examples))
+
+    def number(self, chunks: list[Chunk]) -> Array:
+        """Returns the number of each row's key. All threads stop while the table grows."""
+        column = Chunks(chunks)
+        numbers = np.empty(column.starts[-1], np.int32)
+        reached: dict[int, int] = {}
+
+        def number_part(part: slice) -> bool:
+            left = slice(reached.get(part.start, part.start), part.stop)
+            for block in pieces(left, THRESHOLDS.compiled_block_rows, [column]):
+                done = self._number(*column.at(block.start), numbers[block], block.start)
+                reached[part.start] = block.start + done
+                if self._counter[0] > len(self.examples):
+                    return False
+            return True
+
+        rows = len(numbers)
+        while not all(in_parts(rows, number_part, rows, THRESHOLDS.compiled_part_rows)):
             self._grow()
-
-    def numbers_of(self, chunk: Chunk) -> Array:
-        numbers = np.empty(chunk.rows, np.int32)
-        self.number(chunk, 0, numbers, 0)
         return numbers
 
-    def absorb(self, other: "_Table") -> Array:
-        """Enters another table's keys, and returns their numbers in this one."""
-        known = self.count[0]
-        numbers = self.numbers_of(other._keys())
-        added = self.examples[known : self.count[0]]
-        added[:] = other.examples[added]
-        return numbers
+    def _number(self, chunk: Chunk, start: int, numbers: Array, first_row: int) -> int:
+        """Fills `numbers` for the chunk's rows from `start`, which is the column's `first_row`.
 
-    def _keys(self) -> Chunk:
-        """Returns the descriptions of the table's keys, in the order of their numbers."""
-        entries = self._entries
-        used = np.flatnonzero(entries[:, 2] != 0)
-        order = np.empty(len(used), np.intp)
-        order[(entries[used, 2] >> 32) - 1] = used
-        descriptions = entries.take(order, axis=0)
-        descriptions[:, 2] &= 2**32 - 1
-        return Chunk(DESCRIBED, len(descriptions), descriptions.ctypes.data, descriptions)
+        Returns how many it filled, which is fewer if the table is full.
+        """
+        loop = numberer((chunk.layout, self.keys.nbytes > THRESHOLDS.cached_bytes // 2))
+        rows = len(numbers), first_row, numbers.ctypes.data
+        return loop([*rows, *chunk.addresses(start), *self._arguments])
 
     def _grow(self) -> None:
         """Makes the table four times as large. Keys are entered in order, to keep their numbers."""
-        keys, examples = self._keys(), self.examples
-        self._allocate(self._bits + 2)
-        self.count[0] = 0
-        self.numbers_of(keys)
+        keys, examples = self.keys[FIRST:], self.examples
+        self._allocate(len(self._slots).bit_length() + 1)
+        described = Chunk(DESCRIBED, len(keys), keys.ctypes.data, keys)
+        self._number(described, 0, np.empty(len(keys), np.int32), 0)
         self.examples[: len(examples)] = examples

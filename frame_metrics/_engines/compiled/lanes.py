@@ -83,13 +83,33 @@ def by_row(b: Builder, terms: Sequence[Any]) -> list[Any]:
 
 
 class Lanes:
-    """Lanes hold the four rows from `first`. Those past `stop` read within the last row."""
+    """Lanes hold the four rows from `first`. Those past `stop` repeat the last row."""
 
     def __init__(self, b: Builder, first: Any, stop: Any) -> None:
-        self._b, self._first = b, first
-        wanted = [b.add(first, integer(lane)) for lane in range(LANES)]
-        self.rows = [first, *(b.at_most(row, b.sub(stop, integer(1))) for row in wanted[1:])]
-        self.has_row = [b.icmp_signed("<", row, stop) for row in wanted]
+        self._b, self.first, self._stop = b, first, stop
+        self._is_whole = self.has_row(LANES - 1)
+
+    def has_row(self, lane: int) -> Any:
+        return self._b.icmp_signed("<", self._b.add(self.first, integer(lane)), self._stop)
+
+    def on_rows(self, write: Callable[[list[Any], bool], list[Any]]) -> list[Any]:
+        """Writes some code twice, for four whole rows and for the last few, and returns its values.
+
+        `write` takes each lane's row, and whether there are four.
+        """
+        b, found = self._b, []
+        with b.if_else(self._is_whole, likely=True) as branches:
+            for branch, is_whole in zip(branches, (True, False), strict=True):
+                with branch:
+                    rows = [b.add(self.first, integer(lane)) for lane in range(LANES)]
+                    if not is_whole:
+                        rows = [b.at_most(row, b.sub(self._stop, integer(1))) for row in rows]
+                    found.append([(value, b.block) for value in write(rows, is_whole)])
+        merged = [b.phi(value.type) for value, _ in found[0]]
+        for own in found:
+            for phi, incoming in zip(merged, own, strict=True):
+                phi.add_incoming(*incoming)
+        return merged
 
     def compute(
         self, terms: Sequence[Term], inputs: Sequence[Any], blanks: Sequence[float] = ()
@@ -100,7 +120,7 @@ class Lanes:
         """
         b = self._b
         stored = [own for own in inputs if isinstance(own, ColumnArguments)]
-        read = iter(self._read_all(stored))
+        read = iter(self.on_rows(lambda *lanes: [self._numbers(own, *lanes) for own in stored]))
         known = (next(read) if isinstance(own, ColumnArguments) else own for own in inputs)
 
         def translate(term: Term, args: list[Any]) -> Any:
@@ -108,34 +128,23 @@ class Lanes:
 
         value_of = Translator(translate, ((column(i), own) for i, own in enumerate(known)))
         values = [value_of(term) for term in terms]
-        if not blanks:
-            return values
-        variables = [b.variable(own) for own in values]
-        with b.if_then(b.not_(self.has_row[-1]), likely=False):
-            has_row = vector_of(b, self.has_row)
-            for variable, own, blank in zip(variables, values, blanks, strict=True):
-                b.store(b.select(has_row, own, constant(blank)), variable)
-        return [b.load(variable) for variable in variables]
 
-    def _read_all(self, columns: Sequence[ColumnArguments]) -> list[Any]:
-        """Reads each column whole where there are four rows, and row by row at the end."""
-        b = self._b
-        variables = [b.variable(constant(0.0)) for _ in columns]
-        with b.if_else(self.has_row[-1], likely=True) as branches:
-            for branch, is_whole in zip(branches, (True, False), strict=True):
-                with branch:
-                    for variable, own in zip(variables, columns, strict=True):
-                        b.store(self._numbers(own, is_whole), variable)
-        return [b.load(variable) for variable in variables]
+        def blank_out(_: list[Any], is_whole: bool) -> list[Any]:
+            if is_whole:
+                return values
+            has_row = vector_of(b, [self.has_row(lane) for lane in range(LANES)])
+            return [b.select(has_row, x, constant(y)) for x, y in zip(values, blanks, strict=True)]
 
-    def _numbers(self, values: ColumnArguments, is_whole: bool) -> Any:
+        return self.on_rows(blank_out) if blanks else values
+
+    def _numbers(self, values: ColumnArguments, rows: list[Any], is_whole: bool) -> Any:
         """Reads a column's values as float64, with NaN for a null."""
         b, layout = self._b, values.layout
 
         def read(kind: Any, start: Any, stride: int, width: int) -> Any:
             if is_whole and stride == width:
-                return b.read(ir.VectorType(kind, LANES), start, self._first, stride)
-            return vector_of(b, [b.read(kind, start, row, stride) for row in self.rows])
+                return b.read(ir.VectorType(kind, LANES), start, self.first, stride)
+            return vector_of(b, [b.read(kind, start, row, stride) for row in rows])
 
         if layout.kind == "f":
             kind, widen = F64 if layout.width == 8 else ir.FloatType(), b.fpext
@@ -146,7 +155,7 @@ class Lanes:
             return numbers
         is_bitmap = layout.nulls == "bits"
         flags = (
-            self._bits(values)
+            self._bits(values, rows)
             if is_bitmap
             else read(I8, b.add(values.nulls, values.first_null), 1, 1)
         )
@@ -154,10 +163,10 @@ class Lanes:
         # Selecting the numbers themselves would become a masked load, which is slow.
         return b.fadd(numbers, b.select(is_null, constant(math.nan), constant(0.0)))
 
-    def _bits(self, values: ColumnArguments) -> Any:
+    def _bits(self, values: ColumnArguments, rows: list[Any]) -> Any:
         """Reads each lane's bit of a bitmap. They lie in the bytes of the first and last row."""
         b = self._b
-        first, last = (b.add(values.first_null, row) for row in (self._first, self.rows[-1]))
+        first, last = (b.add(values.first_null, row) for row in (rows[0], rows[-1]))
         low, high = (
             b.zext(b.read(I8, values.nulls, b.lshr(at, integer(3))), I64) for at in (first, last)
         )

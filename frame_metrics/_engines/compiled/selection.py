@@ -1,14 +1,77 @@
-"""This module writes the loop that finds the values of given ranks in each group (quickselect)."""
+"""This module finds each group's quantiles with compiled loops, by quickselect."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from frame_metrics._engines.compiled.jit import F64, I64, Builder, compiled, integer
+import numpy as np
+
+from frame_metrics._engines.compiled.bundles import bundles_of
+from frame_metrics._engines.compiled.feed import Feed
+from frame_metrics._engines.compiled.jit import F64, I64, Builder, Compiled, integer
+from frame_metrics._engines.loop_plan import LoopPlan
+from frame_metrics._engines.memory import Reader
+from frame_metrics._engines.quantiles import middle_ranks
+from frame_metrics._formulas.statistics import Quantile, count
+from frame_metrics._formulas.terms import TRUE, Term, where
+from frame_metrics._groups.grouping import Grouping
+from frame_metrics._groups.threads import in_parts
+from frame_metrics._groups.thresholds import THRESHOLDS
+from frame_metrics._typing import Array
 
 # The constants of a linear congruential generator, which picks the pivots.
 _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
 
 
-@compiled
+def quantiles(
+    read: Reader,
+    grouping: Grouping,
+    alike: Sequence[Quantile],
+    rows: Array,
+    results: dict[Term, Array],
+) -> dict[Term, Array]:
+    """Returns quantiles of the same values, given each thread's rows for each group id.
+
+    Each group's values are put side by side, and those outside the scope sort last.
+    """
+    scope = alike[0].scope
+    feed = Feed(read, grouping, bundles_of((where(scope, alike[0].values, np.inf),)))
+    by_group, by_thread = rows.sum(axis=0), rows.sum(axis=1)
+    values, stops = np.empty(grouping.rows), by_group.cumsum()
+    starts = stops - by_group
+    positions = starts + rows.cumsum(axis=0) - rows
+    first_rows = by_thread.cumsum() - by_thread
+    by_first_row = dict(zip(first_rows.tolist(), positions, strict=True))
+
+    def append(part: slice) -> None:
+        arguments = [by_first_row[part.start].ctypes.data, values.ctypes.data, len(values) - 1]
+        for _, run in feed.blocks(part):
+            run(feed.bundles[0], "append", arguments)
+
+    feed.in_parts(append)
+    counts = results[count(TRUE, scope)]
+    filled = np.flatnonzero(counts)
+    starts, stops = starts[filled], stops[filled]
+
+    def select(starts: Array, places: Array) -> Array:
+        def in_stretches(part: slice) -> None:
+            first, last = (stops - 1).searchsorted((part.start, part.stop)).tolist()
+            addresses = (own[first:].ctypes.data for own in (starts, stops, places))
+            selector(None)([last - first, values.ctypes.data, *addresses])
+
+        in_parts(len(values), in_stretches, len(stops), THRESHOLDS.compiled_part_rows)
+        return np.asarray(values[places])
+
+    found: dict[Term, Array] = {}
+    for quantile in alike:
+        shares = np.broadcast_to(LoopPlan.share_of(quantile, results), grouping.size)[filled]
+        low, high = (starts + rank for rank in middle_ranks(shares, counts[filled]))
+        found[quantile] = np.full(grouping.size, np.nan)
+        lower = select(starts, low)
+        found[quantile][filled] = (lower + select(np.where(high > low, high, stops), high)) / 2
+    return found
+
+
+@Compiled
 def selector(_: None) -> Builder:
     """Writes the loop that puts, for each stretch of some values, one value in its sorted place.
 

@@ -1,0 +1,54 @@
+"""This module keeps worker threads for a second, as starting one takes as long as a short job.
+
+A ThreadPoolExecutor would refuse work once the main script has ended, and hang a forked child.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+_IDLE_SECONDS = 1
+
+_Inbox = SimpleQueue[tuple[Callable[[], None], threading.Event]]
+_idle: list[_Inbox] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def hand_over(job: Callable[[], None]) -> threading.Event:
+    """Starts a job that raises nothing on another thread, and returns the event of its end."""
+    done = threading.Event()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = _Inbox()
+        try:
+            threading.Thread(target=_serve, args=[inbox], name="frame_metrics", daemon=True).start()
+        except RuntimeError:  # From Python 3.12, no thread starts while the interpreter exits.
+            job()
+            done.set()
+            return done
+    inbox.put((job, done))
+    return done
+
+
+def wait_for(events: Iterable[threading.Event]) -> None:
+    for event in events:
+        event.wait()
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        try:
+            job, done = inbox.get(timeout=_IDLE_SECONDS)
+        except Empty:
+            with suppress(ValueError):  # It is off the list if a job is on its way.
+                _idle.remove(inbox)
+                return
+            continue
+        job()
+        del job  # It holds the caller's columns.
+        _idle.append(inbox)
+        done.set()
