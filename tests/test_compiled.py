@@ -353,6 +353,22 @@ def test_a_key_outside_the_range_of_the_sample(dtype, odd, order, by):
     check(as_lists(table), mae=expected["mean"].tolist(), medae=expected["median"].tolist())
 
 
+@pytest.mark.parametrize("unit", ["s", "ns"])
+@pytest.mark.parametrize("off_grid", ["0s", "1s", "12h", "-40000D"])
+@pytest.mark.parametrize("order", ["shuffled", "in runs"])
+def test_dates_on_a_grid_are_their_own_ids(unit, off_grid, order):
+    rows = np.arange(20_000)
+    days = rows % 50 if order == "shuffled" else rows // 20 % 50
+    k = pd.Series(pd.Timestamp("1969-12-20") + pd.to_timedelta(days, "D")).dt.as_unit(unit)
+    k[12_345] += pd.Timedelta(off_grid)
+    frame = pd.DataFrame({"k": k, "y": 0, "p": rows})
+    with compiled(probe_rows=32), mock.patch.object(keys, "numberer", wraps=keys.numberer) as spy:
+        table = fm.regr_eval(frame, "y", "p", "k")
+    expected = frame.groupby("k", as_index=False).agg(mae=("p", "mean"))
+    pd.testing.assert_frame_equal(table[["k", "mae"]], expected)
+    assert spy.called == (off_grid != "0s")
+
+
 def test_integer_keys_take_no_pass_of_their_own():
     k = np.random.default_rng(0).geometric(0.01, 200_000)
     parts = [pl.DataFrame({"k": own, "y": 0, "p": own}) for own in np.array_split(k, 7)]
@@ -384,7 +400,7 @@ def test_threads_share_one_table_as_it_grows(form):
 @pytest.mark.parametrize("host", ["pandas", "polars"])
 def test_runs_start_where_the_key_changes(cores, host):
     pytest.importorskip("pyarrow")
-    labels = [None, "", *texts()[:40], None, *texts()[-60:]]
+    labels = [None, *texts()[:40], None, *dict.fromkeys(texts()[-60:])]
     lengths = np.random.default_rng(0).integers(1, 40, len(labels))
     whole = pl.Series(labels).gather(np.arange(len(labels)).repeat(lengths))
     column = pl.concat([whole[:77], whole[77:900], whole[900:]], rechunk=False)

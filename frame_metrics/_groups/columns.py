@@ -122,7 +122,7 @@ class Labels(NamedTuple):
     def select(self, ids: Array) -> Labels:
         """Returns the labels of these group ids only."""
         entries = self.entries
-        chosen = ids + entries.start if isinstance(entries, range) else entries[ids]
+        chosen = ids * entries.step + entries.start if isinstance(entries, range) else entries[ids]
         return Labels(self.column, chosen, self.are_integers)
 
     def read(self, backend: Backend) -> Column:
@@ -167,14 +167,19 @@ class Codes:
     labels: tuple[Labels, ...]
     offset: int = 0
     table: Array | None = None
-    # Whether `offset` and `size` come from a sample, so that whoever reads an id must check it.
+    # Whether the ids' range comes from a sample, so that whoever reads an id must check it.
     is_guess: bool = False
+    # A guess may also be that all values lie a multiple of this above the offset.
+    step: int = 1
 
     def ids(self, rows: slice | Array = slice(None)) -> Array:
         """Returns the group ids of these rows, in a new array."""
         positions = self.values[rows]
         if self.offset or self.table is None:
             positions = np.subtract(positions, self.offset, dtype=np.intp, casting="unsafe")
+        if self.step > 1:
+            steps = positions // self.step
+            positions = np.where(steps * self.step == positions, steps, -1)
         if self.is_guess and positions.view(np.uintp).max(initial=0) >= self.size:
             raise OutOfRangeError
         return positions if self.table is None else self.table.take(positions)

@@ -31,7 +31,7 @@ def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
         low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
         return _factorize_sparse(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), like)
-    return _as_own_ids(chunks, like, low, high)
+    return _as_own_ids(chunks, like, range(low, high + 1))
 
 
 def guess_integers(chunks: Sequence[Array], like: Column) -> Codes | None:
@@ -41,23 +41,28 @@ def guess_integers(chunks: Sequence[Array], like: Column) -> Codes | None:
     extreme values, so it misses only keys that are both rare and far from the others.
     """
     rows = sum(map(len, chunks))
-    step = rows // THRESHOLDS.probe_rows | 1
-    some = np.concatenate([part for chunk in chunks for part in (chunk[::step], chunk[-1:])])
+    apart = rows // THRESHOLDS.probe_rows | 1
+    some = np.concatenate([part for chunk in chunks for part in (chunk[::apart], chunk[-1:])])
     some.sort()
     inner = len(some) // 128
     low, near_low, near_high, high = map(int, some[[0, inner, -1 - inner, -1]])
     low, high = low - 4 * (near_low - low), high + 4 * (high - near_high)
     if some.dtype.kind != "i":  # Or the largest unsigned integers would wrap into the range.
         low = max(low, 0)
-    if high - low > 2 * rows or max(-low, high) >= 2**62:
+    if max(-low, high) >= 2**62:
         return None
-    return replace(_as_own_ids(chunks, like, low, high), is_guess=True)
+    # Dates in pandas lie far apart, but on a grid.
+    step = 1 if high - low <= 2 * rows else int(np.gcd.reduce(np.diff(some.astype(np.int64))))
+    if high - low > 2 * rows * step:
+        return None
+    low += (int(some[0]) - low) % step
+    return replace(_as_own_ids(chunks, like, range(low, high + 1, step)), is_guess=True)
 
 
-def _as_own_ids(chunks: Sequence[Array], like: Column, low: int, high: int) -> Codes:
+def _as_own_ids(chunks: Sequence[Array], like: Column, keys: range) -> Codes:
     values = chunks[0] if len(chunks) == 1 else ChunkedArray(chunks)
-    labels = Labels(like, range(low, high + 1), are_integers=True)
-    return Codes(values, high - low + 1, (labels,), low)
+    labels = Labels(like, keys, are_integers=True)
+    return Codes(values, len(keys), (labels,), keys.start, step=keys.step)
 
 
 def _ends(values: Array) -> list[int]:

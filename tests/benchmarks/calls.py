@@ -72,6 +72,17 @@ def _windows(rows):
     return windows.agg(wape=pl.col("miss").sum() / Y.sum())
 
 
+def _deciles(rows):
+    return grouped("bin", mae=MISS.mean())(rows.with_columns(bin=W.qcut(10)))
+
+
+def _totals(rows):
+    finest = rows.group_by("channel", "store").agg(miss=MISS.sum(), n=MISS.count())
+    mae = {"mae": pl.col("miss").sum() / pl.col("n").sum()}
+    levels = [grouped(keys, **mae)(finest) for keys in (["channel", "store"], "channel")]
+    return pl.concat([*levels, finest.select(**mae)], how="diagonal")
+
+
 def _pinball(q, forecast):
     return pl.max_horizontal(q * (Y - forecast), (q - 1) * (Y - forecast))
 
@@ -126,6 +137,12 @@ JOBS = {
         lambda rows: grouped("day", **DEFAULT)(rows.with_columns(pl.col("day").dt.truncate("1mo"))),
         "mae",
     ),
+    "`fm.bins` by decile": (
+        _scoring(fm.bins("w", 10), metrics="mae"),
+        _deciles,
+        None,  # Our edges are the shortest numbers that give equal counts.
+    ),
+    "`totals`": (_scoring(["channel", "store"], metrics="mae", totals=True), _totals, "mae"),
     "`fm.rolling`": (
         _scoring(["store", fm.rolling("day", "28d")], metrics="wape"),
         _windows,

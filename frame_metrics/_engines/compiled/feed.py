@@ -10,7 +10,14 @@ from typing import TypeVar
 import numpy as np
 
 from frame_metrics._engines.compiled.bundles import Bundle
-from frame_metrics._engines.compiled.kernel import BY_GROUP, Action, KeyReader, Shape, kernel_for
+from frame_metrics._engines.compiled.kernel import (
+    BY_GROUP,
+    Action,
+    KeyArguments,
+    KeyReader,
+    Shape,
+    kernel_for,
+)
 from frame_metrics._engines.memory import Reader
 from frame_metrics._engines.protocol import Given, Lookup, Values
 from frame_metrics._formulas.evaluation import Evaluator
@@ -71,8 +78,9 @@ class Feed:
         """Yields each block of these rows, with the function that runs a bundle's loop on it."""
         evaluator = Evaluator(self._computed)
         # What NumPy prepares should stay in the cache, as should what several loops read.
-        is_shared = self._computed or len(self.bundles) > 1
-        most_rows = THRESHOLDS.shared_block_rows if is_shared else THRESHOLDS.compiled_block_rows
+        most_rows = THRESHOLDS.compiled_block_rows
+        if self._computed or len(self.bundles) > 1:
+            most_rows = THRESHOLDS.shared_block_rows * (1 if self._computed else 4)
         for block in pieces(part, most_rows, [*self._in_place.values()]):
             yield block, self._runner(block, evaluator)
 
@@ -84,7 +92,7 @@ class Feed:
             columns[term] = _whole(np.array(evaluator.next(), float)), 0
         codes, at, edges = self._key_codes(block)
         keys = [(own, _whole(own.values[at])) for own in codes]
-        readers = tuple(KeyReader(key.layout, own.table is not None) for own, key in keys)
+        readers = tuple(KeyReader(key.layout, c.table is not None, c.step > 1) for c, key in keys)
 
         def run(bundle: Bundle, action: Action, own_arguments: Sequence[int]) -> None:
             stop_if_abandoned()
@@ -102,9 +110,7 @@ class Feed:
             )
             arguments = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
             for own, key in keys:
-                table = own.table
-                size, address = (own.size, 0) if table is None else (len(table), table.ctypes.data)
-                arguments += [*key.addresses(0), own.offset, size - 1, address, own.size]
+                arguments += [*key.addresses(0), *KeyArguments.of(own)]
             arguments += [address for chunk, row in inputs for address in chunk.addresses(row)]
             if not kernel_for(shape)([*arguments, *bundle.constants, *own_arguments]):
                 raise OutOfRangeError

@@ -170,10 +170,15 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         """Returns the smaller of two unsigned integers, so a negative value gives the limit."""
         return self.select(self.icmp_unsigned("<", value, limit), value, limit)
 
+    def rotate_right(self, value: Any, bits: Any) -> Any:
+        shift = self.module.declare_intrinsic("llvm.fshr", [I64], ir.FunctionType(I64, [I64] * 3))
+        return self.call(shift, [value, value, bits])
+
     def prefetch(self, address: Any) -> None:
+        """Fetches memory for reading. Fetching for writing would take it from the other cores."""
         kind = ir.FunctionType(ir.VoidType(), [POINTER, I32, I32, I32])
         intrinsic = self.module.declare_intrinsic("llvm.prefetch.p0", (), kind)
-        self.call(intrinsic, [self.pointer(address), I32(1), I32(3), I32(1)])
+        self.call(intrinsic, [self.pointer(address), I32(0), I32(3), I32(1)])
 
     def variable(self, value: Any) -> Any:
         """Returns a new variable that starts with this value."""

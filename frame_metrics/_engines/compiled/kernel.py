@@ -26,6 +26,7 @@ from frame_metrics._engines.compiled.lanes import (
 )
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import Term
+from frame_metrics._groups.columns import Codes
 from frame_metrics._groups.memory_layout import BufferLayout
 
 # What a loop does with each row's terms. It adds them to its group's totals; or writes them to the
@@ -43,6 +44,27 @@ class KeyReader(NamedTuple):
 
     layout: BufferLayout
     has_table: bool
+    has_step: bool
+
+
+class KeyArguments(NamedTuple):
+    """These arguments follow a key's column, and turn its values into ids as `Codes` says."""
+
+    offset: Any
+    # A multiple of the step is divided by multiplying it and rotating its bits. Any other value
+    # comes out larger than every quotient (Granlund and Montgomery).
+    multiplier: Any
+    rotation: Any
+    last_position: Any
+    table: Any
+    size: Any
+
+    @classmethod
+    def of(cls, codes: Codes) -> "KeyArguments":
+        twos, table = (codes.step & -codes.step).bit_length() - 1, codes.table
+        positions, address = (codes.size, 0) if table is None else (len(table), table.ctypes.data)
+        inverse = pow(codes.step >> twos, -1, 2**64)
+        return cls(codes.offset, inverse, twos, positions - 1, address, codes.size)
 
 
 class Shape(NamedTuple):
@@ -83,10 +105,10 @@ class TotalsArguments(NamedTuple):
 def kernel_for(shape: Shape) -> Builder:
     """Writes the loop of this shape.
 
-    The loop takes the number of rows or runs; the address of the runs' edges; each key's column,
-    offset, last position, table and size; each input's column; the constants; and then what its
-    action needs. That is `TotalsArguments`; or the address of each output; or else the address of
-    each group's next position, the output's address and its last position.
+    The loop takes the number of rows or runs; the address of the runs' edges; each key's column
+    and `KeyArguments`; each input's column; the constants; and then what its action needs. That is
+    `TotalsArguments`; or the address of each output; or else the address of each group's next
+    position, the output's address and its last position.
 
     It returns 1, or stops and returns 0 if it meets a key outside its range.
     """
@@ -103,7 +125,8 @@ class _Writer:
         self.shape, self.b = shape, (b := Builder())
         self.steps, self._edges = b.argument(), b.argument()
         self._keys = [
-            (key, b.column(key.layout), [b.argument() for _ in range(4)]) for key in shape.keys
+            (key, b.column(key.layout), KeyArguments(*(b.argument() for _ in KeyArguments._fields)))
+            for key in shape.keys
         ]
         self._inputs = [b.column(layout) for layout in shape.inputs]
         self._constants = [vector_of(b, [b.argument(F64)] * LANES) for _ in range(shape.constants)]
@@ -180,8 +203,10 @@ class _Writer:
     def _group(self, row: Any, is_checked: bool = True) -> Any:
         """Returns a row's group id. Unless it is checked, it may lie outside the totals."""
         b, group = self.b, None
-        for key, values, (offset, last, table, size) in self._keys:
+        for key, values, (offset, multiplier, rotation, last, table, size) in self._keys:
             own = b.sub(b.read_integer(values, row), offset)
+            if key.has_step:
+                own = b.rotate_right(b.mul(own, multiplier), rotation)
             if is_checked:
                 with b.if_then(b.icmp_unsigned(">", own, last), likely=False):
                     b.ret(integer(0))
@@ -244,9 +269,10 @@ class _Writer:
         with b.if_then(b.icmp_signed("<", b.add(first, integer(2 * _AHEAD + LANES)), self.steps)):
             for ahead in range(_AHEAD, _AHEAD + LANES):
                 near, far = (b.add(first, integer(ahead + rows)) for rows in (0, _AHEAD))
-                for key, values, (offset, _, table, _) in self._keys:
+                for key, values, own in self._keys:
                     if key.has_table:
-                        b.prefetch(b.address(table, b.sub(b.read_integer(values, far), offset), 8))
+                        position = b.sub(b.read_integer(values, far), own.offset)
+                        b.prefetch(b.address(own.table, position, 8))
                 start = b.address(totals, self._group(near, is_checked=False), width)
                 b.prefetch(start)
                 if CACHE_LINE % width:

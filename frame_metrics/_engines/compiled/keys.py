@@ -20,14 +20,15 @@ _MOST_ROWS = 2**31 - 1 - FIRST
 def factorize(backend: Backend, column: Column, may_guess: bool = False) -> Codes:
     """Factorizes a column through the hash table, or by its backend if the table is no help.
 
-    With `may_guess`, the range of integers that lie close together is taken from a sample.
+    With `may_guess`, integers are their own ids wherever a sample shows that they can be.
     """
     if not max(THRESHOLDS.compiled_rows, 1) <= len(column) <= _MOST_ROWS:
         return backend.factorize(column)
     integers = backend.integer_chunks(column)
-    if integers and (guessed := guess_integers(integers, column)):
-        return guessed if may_guess else backend.factorize(column)
-    if not (chunks := backend.chunks(column)):
+    guessed = guess_integers(integers, column) if integers else None
+    if guessed and may_guess:
+        return guessed
+    if (guessed and guessed.step == 1) or not (chunks := backend.chunks(column)):
         return backend.factorize(column)
     table = _Table()
     numbers = table.number(chunks)
@@ -57,8 +58,8 @@ class _Table:
     def _allocate(self, bits: int) -> None:
         self._slots, self._counter = np.zeros(1 << bits, np.uint32), np.zeros(1, np.int64)
         # A collision costs a mispredicted branch, but in a large table a cache miss costs more.
-        is_large = self._slots.nbytes > 4 * THRESHOLDS.cached_bytes
-        full = max(len(self._slots) // (4 if is_large else 16), 1)
+        self._is_large = self._slots.nbytes > 4 * THRESHOLDS.cached_bytes
+        full = max(len(self._slots) // (4 if self._is_large else 16), 1)
         self.keys = aligned_zeros(FIRST + full, WORDS).view(np.int64)
         self.keys[:FIRST, 0] = NO_KEY
         # A row that has each key, by the key's number.
@@ -95,7 +96,7 @@ class _Table:
 
         Returns how many it filled, which is fewer if the table is full.
         """
-        loop = numberer((chunk.layout, self.keys.nbytes > THRESHOLDS.cached_bytes // 2))
+        loop = numberer((chunk.layout, self._is_large))
         rows = len(numbers), first_row, numbers.ctypes.data
         return loop([*rows, *chunk.addresses(start), *self._arguments])
 
