@@ -32,7 +32,7 @@ class _Forward:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    def __get__(self, accessor: "FrameMetrics | None", owner: type) -> Callable[..., Any]:
+    def __get__(self, accessor: FrameMetrics | None, owner: type) -> Callable[..., Any]:
         if accessor is None:
             return self._function
         return _Bound(self._function, accessor._frame)

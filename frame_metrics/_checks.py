@@ -8,19 +8,19 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from importlib import metadata
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAliasType, get_args
 
 import numpy as np
 
-# What each extra installs, with the oldest version that gives right answers. A test checks this
-# against pyproject.toml.
+# What each extra installs, with its oldest supported version. A test checks this against
+# pyproject.toml.
 EXTRAS = {
-    "stats": {"scipy": "1.13"},
-    "report": {"scipy": "1.13", "altair": "6", "vl-convert-python": "1.9", "xlsxwriter": "3.2"},
-    "fast": {"llvmlite": "0.45"},
-    "duckdb": {"duckdb": "2", "pyarrow": "18"},
-    "dask": {"dask": "2026.1.1", "pyarrow": "18"},
-    "spark": {"pyspark": "4", "pyarrow": "18"},
+    "stats": {"scipy": "1.18"},
+    "report": {"scipy": "1.18", "altair": "6.4", "vl-convert-python": "1.9", "xlsxwriter": "3.3"},
+    "fast": {"llvmlite": "0.50"},
+    "duckdb": {"duckdb": "2", "pyarrow": "27"},
+    "dask": {"dask": "2027.1", "pyarrow": "27"},
+    "spark": {"pyspark": "4.3", "pyarrow": "27"},
 }
 
 
@@ -33,7 +33,9 @@ def suggest(given: object, valid: Iterable[object], plural: str) -> str:
     return f"The {plural} are {', '.join(map(repr, list(names.values())[:30]))}{more}."
 
 
-def check_choice(argument: str, given: object, valid: Sequence[str]) -> None:
+def check_choice(argument: str, given: object, valid: Sequence[str] | TypeAliasType) -> None:
+    """Raises unless the argument is one of these texts, or of those in a `Literal` type."""
+    valid = get_args(valid.__value__) if isinstance(valid, TypeAliasType) else valid
     if not isinstance(given, str) or given not in valid:
         raise ValueError(f"{argument}={given!r} is not known. {suggest(given, valid, 'choices')}")
 

@@ -1,7 +1,7 @@
 """This module offers the metrics as polars expressions: `pl.col("y").metrics.mape("yhat")`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -19,8 +19,8 @@ from frame_metrics._scoring.metric_names import find_metric
 from frame_metrics._scoring.options import Options
 from frame_metrics._typing import Missing, Zeros
 
-Value: TypeAlias = str | pl.Expr
-Models: TypeAlias = Value | Sequence[Value] | Mapping[str, Value]
+type Value = str | pl.Expr
+type Models = Value | Sequence[Value] | Mapping[str, Value]
 
 
 def _as_float(argument: str, values: Value) -> pl.Expr:

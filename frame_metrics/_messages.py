@@ -93,7 +93,7 @@ def _most_telling(values: Iterable[object]) -> object:
 def _parses(value: Any) -> bool:
     try:
         float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

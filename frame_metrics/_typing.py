@@ -1,44 +1,34 @@
 """This module has type aliases, and tells type checkers which kind of frame a call returns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import (
-    TYPE_CHECKING,
     Any,
     Concatenate,
     Literal,
-    ParamSpec,
     Protocol,
-    TypeAlias,
-    TypeVar,
     overload,
 )
 
+import pandas as pd
+import polars as pl
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    import pandas as pd
-    import polars as pl
-
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # A backend's own one-dimensional array. Outside the backends it is only sliced and measured.
-Column: TypeAlias = Any
-TimeKind: TypeAlias = Literal["numbers", "dates", "zoned times"]
+type Column = Any
+type TimeKind = Literal["numbers", "dates", "zoned times"]
 
-Zeros: TypeAlias = Literal["omit", "propagate", "epsilon", "raise"]
-Missing: TypeAlias = Literal["omit", "common", "propagate", "raise"]
-Layout: TypeAlias = Literal["wide", "long"]
-Holes: TypeAlias = Literal["raise", "zero", "ignore"]
+type Zeros = Literal["omit", "propagate", "epsilon", "raise"]
+type Missing = Literal["omit", "common", "propagate", "raise"]
+type Layout = Literal["wide", "long"]
+type Holes = Literal["raise", "zero", "ignore"]
 # A column's label, an expression, a Series or an array.
-ValueSpec: TypeAlias = Any
+type ValueSpec = Any
 # One model's values, or several: a list, an Index of labels, a selector, or a dict by name.
-ModelSpec: TypeAlias = Any
+type ModelSpec = Any
 # One key or a list of them: a value, `fm.bins`, or what the frame's own library groups by.
-KeySpec: TypeAlias = Any
-Totals: TypeAlias = bool | list[KeySpec]
-
-P = ParamSpec("P")
+type KeySpec = Any
+type Totals = bool | list[KeySpec]
 
 
 # These frames are recognised by their attributes, as their libraries may not be installed.
@@ -56,13 +46,12 @@ class SparkFrame(Protocol):
     def sparkSession(self) -> Any: ...  # noqa: N802
 
 
-RemoteFrame: TypeAlias = DaskFrame | DuckDBRelation | SparkFrame
-PandasOrPolars: TypeAlias = "pd.DataFrame | pl.DataFrame | pl.LazyFrame"
-AnyFrame: TypeAlias = "PandasOrPolars | RemoteFrame"
-FrameT = TypeVar("FrameT", "pl.DataFrame", "pl.LazyFrame", "pd.DataFrame")
+type RemoteFrame = DaskFrame | DuckDBRelation | SparkFrame
+type PandasOrPolars = pd.DataFrame | pl.DataFrame | pl.LazyFrame
+type AnyFrame = PandasOrPolars | RemoteFrame
 
 
-class TableCall(Protocol[P]):
+class TableCall[**P](Protocol):
     """A table call returns the caller's kind of frame, or pandas for a remote frame."""
 
     @overload
@@ -75,7 +64,7 @@ class TableCall(Protocol[P]):
     ) -> pd.DataFrame: ...
 
 
-def returns_table(call: Callable[Concatenate[AnyFrame, P], Any]) -> TableCall[P]:
+def returns_table[**P](call: Callable[Concatenate[AnyFrame, P], Any]) -> TableCall[P]:
     """Types a call as a `TableCall`, which spares it three overloads of a long signature.
 
     It changes nothing at run time.

@@ -166,8 +166,6 @@ def test_no_byte_beside_a_buffer_is_read(at_end, as_views):
     pa = pytest.importorskip("pyarrow")
     from frame_metrics._groups.memory_layout import arrow_chunks
 
-    if as_views:
-        pytest.importorskip("pyarrow", "19", reason="Older ones build no views from buffers")
     for length in range(101):
         plain = pa.array(
             [None, "x" * length, "x" * length], pa.string_view() if as_views else pa.string()
@@ -292,7 +290,7 @@ def test_a_scan_in_batches_gives_the_table_of_the_whole(tmp_path, rows, by):
 def test_the_table_grows_in_the_middle_of_a_block():
     rng = np.random.default_rng(0)
     codes = np.concatenate([rng.integers(0, 3, 5000), rng.integers(0, 20_000, 45_000)])
-    frame = pd.DataFrame({"k": codes * 10**12, "y": 0, "p": codes})
+    frame = pd.DataFrame({"k": codes * (10**12 + 1) - codes % 7, "y": 0, "p": codes})
     with (
         compiled(first_table_bits=3, compiled_part_rows=10_000),
         mock.patch.object(
@@ -448,7 +446,7 @@ def test_any_number_of_cores(cores, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # Starting Dask's workers sets it to 1.
     expected = as_lists(fm.regr_eval(large(), "y", "p", "k"))
     with (
-        mock.patch("os.sched_getaffinity", return_value=range(cores), create=True),
+        mock.patch("os.process_cpu_count", return_value=cores),
         thresholds(compiled_part_rows=10_000),
     ):
         assert len(threads.in_parts(10**6, lambda part: part, 99, 1)) == cores

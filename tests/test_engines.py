@@ -284,7 +284,6 @@ def test_an_empty_frame_takes_a_second_pass(backend):
     check(backend.eval(empty, metrics=["r2", "medae"]), r2=None, medae=None)
 
 
-@pytest.mark.filterwarnings("ignore:Resampling with a PeriodIndex")  # In pandas 2.
 def test_a_grouper_on_periods():
     frame = pd.DataFrame(
         {"y": 0, "p": [1, 3, 5, 7]}, pd.period_range("2024-02", periods=4, freq="M", name="t")

@@ -195,7 +195,7 @@ def test_object_keys_are_named_on_many_cores_too():
 
 
 def test_a_key_that_pandas_cannot_hold_is_named(duckdb):
-    with pytest.raises(TypeError, match="'until'.*out of range"):
+    with pytest.raises(TypeError, match="'until'.*cannot hold"):
         fm.regr_eval(duckdb.sql("SELECT 'infinity'::DATE until, 1 y, 2 p"), "y", "p", "until")
 
 

@@ -99,7 +99,7 @@ def test_limits_on_threads(environment, files, cores, tmp_path):
         (tmp_path / name).write_text(text + "\n")
     with (
         mock.patch.dict("os.environ", environment, clear=True),
-        mock.patch("os.sched_getaffinity", return_value=range(16), create=True),
+        mock.patch("os.process_cpu_count", return_value=16),
         mock.patch.object(threads, "_CGROUP", tmp_path),
         mock.patch.object(threads, "_cpu_quota", threads._cpu_quota.__wrapped__),
     ):

@@ -13,8 +13,6 @@ DATA = {"k": [1, 1, 2], "y": [1.0, 2, 4], "a": [2.0, 2, 8], "b": [0.0, 4, 4], "p
 
 
 def col(host):
-    if host.name == "pandas" and not hasattr(pd, "col"):
-        pytest.skip("pd.col came with pandas 3")
     return pd.col if host.name == "pandas" else pl.col
 
 

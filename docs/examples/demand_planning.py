@@ -22,7 +22,7 @@ def generate():
             "store": [f"S{i}" for i in store],
             "aisle": np.array(["drinks", "fresh", "frozen", "home"])[item // 10],
             "item": item,
-            "week": np.datetime64(dt.date(2023, 1, 2)) + 7 * week,
+            "week": np.datetime64(dt.date(2023, 1, 2)) + np.timedelta64(7, "D") * week,
             "horizon": week - (WEEKS - HORIZON) + 1,
             "price": rng.uniform(1, 20, ITEMS)[item],
             "sold": rng.poisson(seasonal * (1 + 2 * promoted)),

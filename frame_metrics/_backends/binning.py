@@ -7,7 +7,7 @@ import numpy as np
 
 from frame_metrics._backends.frame import Frame
 from frame_metrics._engines.narrowing import quantiles_of_all_rows, value_ranges
-from frame_metrics._engines.rows import MemoryRows, R, Rows
+from frame_metrics._engines.rows import MemoryRows, Rows
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.statistics import Quantile
 from frame_metrics._formulas.terms import ONE, TRUE, Term
@@ -15,7 +15,7 @@ from frame_metrics._groups.bins import Edges, shortest_between
 from frame_metrics._groups.calendars import Calendar
 
 
-def add_bin_keys(frame: Frame, rows: R, weight: Term = ONE) -> R:
+def add_bin_keys[R: Rows](frame: Frame, rows: R, weight: Term = ONE) -> R:
     """Returns the same rows, now able to group by the frame's bin keys."""
     for key in frame.bin_keys():
         if isinstance(cut := key.cut, Calendar):
@@ -42,7 +42,11 @@ def equal_bins(rows: Rows, values: Term, count: int, weight: Term) -> Edges:
     if not len(below):
         return Edges(())
     nearest = np.unique(((below[1:] + below[:-1]) / 2).searchsorted(shares + 1e-9))
-    return Edges(tuple(map(shortest_between, highs[nearest].tolist(), lows[nearest + 1].tolist())))
+    return Edges(
+        tuple(
+            map(shortest_between, highs[nearest].tolist(), lows[nearest + 1].tolist(), strict=True)
+        )
+    )
 
 
 def overall_quantiles(rows: Rows, quantiles: Sequence[Quantile]) -> list[float]:

@@ -104,7 +104,7 @@ class _DaskEngine:
 
 
 # `GroupStats` as workers send them: the keys' columns, the number of groups, and the statistics.
-_Packed = tuple[list[Column], int, dict[Term, Array]]
+type _Packed = tuple[list[Column], int, dict[Term, Array]]
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class _Job:
     labels: frozenset[Hashable]
 
     @classmethod
-    def of(cls, query: Query) -> "_Job":
+    def of(cls, query: Query) -> _Job:
         inputs: dict[int, Values | _Table] = {}
         indexes: dict[GroupStats, GroupIndex] = {}
         for column in find([*query.statistics, *query.key_terms.values()], [Op.COLUMN]):

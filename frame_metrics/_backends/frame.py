@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from frame_metrics._messages import ambiguous, no_column
 from frame_metrics._typing import Array, Column, KeySpec, TimeKind, ValueSpec
 
 # The type of each column of a result: the key that it shows, or else int, float or str.
-Dtypes: TypeAlias = Mapping[Hashable, FieldKey | type]
+type Dtypes = Mapping[Hashable, FieldKey | type]
 
 
 class Frame(ABC):
@@ -110,7 +110,7 @@ class Frame(ABC):
 
     def keys(self, argument: str, spec: KeySpec) -> FieldKeys:
         """Resolves one key or a list of them. Equal keys are one object, across all arguments."""
-        keys = [key for part in as_list(spec) for key in self._resolve(argument, part)]
+        keys = [*self._resolve(argument, part) for part in as_list(spec)]
         if twice := repeated([key.name for key in keys]):
             raise ValueError(f"{argument}: two keys are named {twice[0]!r}. Drop or rename one.")
         return tuple(keys)

@@ -60,7 +60,7 @@ def find_value(argument: str, name: object, backend: Backend, labels: Column, va
         return np.array([_plain(label) == wanted for label in backend.to_list(labels)], bool)
     try:
         given = _read(value, known)
-    except (TypeError, ValueError, InvalidOperation):
+    except TypeError, ValueError, InvalidOperation:
         raise TypeError(
             f"{argument}: column {name!r} holds {known.kind}, and {value!r} is not one of those. "
             "Give the column the type that the value was taken from."

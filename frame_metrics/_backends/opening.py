@@ -9,6 +9,9 @@ from frame_metrics._backends.frame import Frame, LocalFrame
 from frame_metrics._backends.pandas_frame import PandasFrame
 from frame_metrics._backends.polars_frame import PolarsFrame
 from frame_metrics._checks import check_installed
+lazy from frame_metrics._backends.dask_frame import DaskFrame
+lazy from frame_metrics._backends.duckdb_frame import DuckDBFrame
+lazy from frame_metrics._backends.spark_frame import SparkFrame
 
 # The call that makes a frame of something that is nearly one, by its library and class.
 _CONVERSIONS = {
@@ -35,18 +38,12 @@ def open_frame(frame: Any, argument: str = "frame") -> Frame:
     ]
     if ("duckdb", "DuckDBPyRelation") in kinds:
         check_installed("duckdb")
-        from frame_metrics._backends.duckdb_frame import DuckDBFrame
-
         return DuckDBFrame(frame)
     if ("pyspark", "DataFrame") in kinds and hasattr(type(frame), "sparkSession"):
         check_installed("spark")
-        from frame_metrics._backends.spark_frame import SparkFrame
-
         return SparkFrame(frame)
     if ("dask", "DataFrame") in kinds or ("dask_expr", "DataFrame") in kinds:
         check_installed("dask")
-        from frame_metrics._backends.dask_frame import DaskFrame
-
         return DaskFrame(frame)
     advice = next((f" Convert it with {_CONVERSIONS[k]}." for k in kinds if k in _CONVERSIONS), "")
     library, name = kinds[0]

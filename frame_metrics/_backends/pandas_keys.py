@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from frame_metrics._groups.columns import Codes, Labels
 from frame_metrics._groups.integers import factorize_integers
@@ -30,8 +32,6 @@ def order_of_texts(
 ) -> Array:
     """Returns the positions that sort an Arrow column of distinct texts, with null last."""
     if len(column) <= THRESHOLDS.sorted_texts:
-        import pyarrow.compute as pc
-
         return np.asarray(pc.array_sort_indices(_arrow(column).combine_chunks())).view(np.intp)
     texts = _arrow(column).cast("large_binary").combine_chunks()
     _, offsets, content = texts.buffers()
@@ -59,8 +59,6 @@ def _arrow(column: Column) -> Any:
 
 def joined_if_fragmented(column: Column) -> Any:
     """Returns the Arrow array in a column, with many short chunks joined into one."""
-    import pyarrow as pa
-
     values = _arrow(column)
     is_short = is_fragmented(values.num_chunks, len(values))
     return pa.table([values], [""]).combine_chunks()[0] if is_short else values
@@ -96,8 +94,6 @@ def _ranks(distinct: Column) -> tuple[Array, Array]:
 
 
 def _factorize_arrow(column: Column) -> Codes:
-    import pyarrow as pa
-
     values = _arrow(column)
     if pa.types.is_nested(values.type):
         raise TypeError("it holds nested values")

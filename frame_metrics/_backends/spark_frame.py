@@ -77,7 +77,7 @@ class SparkFrame(SqlFrame):
         # Spark takes neither Arrow's null type nor its large strings.
         plain = [c.cast(pa.string()) if c.type in _AS_TEXT else c for c in table.columns]
         lookup = self._session.createDataFrame(pa.table(plain, table.column_names))
-        casts = map(self._as_type_of, table.column_names, types)
+        casts = map(self._as_type_of, table.column_names, types, strict=True)
         return rows.join(lookup.select(*casts).hint("broadcast"), functions.expr(on), "left")
 
     def _as_type_of(self, name: str, position: int | None) -> Any:

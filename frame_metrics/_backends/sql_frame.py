@@ -23,7 +23,7 @@ from frame_metrics._typing import Column, KeySpec, TimeKind, ValueSpec
 
 # What a column holds. Of the types with no name here, "other keys" can be grouped by, and
 # "other values" cannot, as they would not reach pandas whole.
-SqlKind = Literal[
+type SqlKind = Literal[
     "numbers",
     "floats",
     "flags",
@@ -196,9 +196,6 @@ class SqlFrame(Frame):
         """Returns an Arrow column of keys as a pandas column."""
         if str(labels.type) == "extension<arrow.bool8>":  # Under DuckDB's lossless conversion.
             labels = labels.cast(pa.int8()).cast(pa.bool_())
-        if pa.types.is_dictionary(labels.type):  # Older pyarrow refuses an ENUM's unsigned codes.
-            signed = pa.dictionary(pa.int32(), labels.type.value_type, labels.type.ordered)
-            labels = labels.cast(signed)
         if pa.types.is_interval(labels.type):
             labels = _as_durations(labels.combine_chunks())
         try:

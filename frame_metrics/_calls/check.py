@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from frame_metrics._scoring.plan import make_plan
 from frame_metrics._scoring.result import LevelTable, Schema
 from frame_metrics._typing import AnyFrame, KeySpec, Missing, ValueSpec, Zeros, returns_table
 
-OnFailure = Literal["raise", "return"]
+type OnFailure = Literal["raise", "return"]
 _MOST_LISTED = 20
 
 
@@ -99,7 +99,7 @@ def check(
         - shop = b: rmse is 2, against the baseline's 1.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
-    check_choice("on_failure", on_failure, get_args(OnFailure))
+    check_choice("on_failure", on_failure, OnFailure)
     if baseline is None and not limits:
         raise ValueError("check needs a baseline, limits such as {'wape': 0.3}, or both.")
     opened, chosen, bounds = open_frame(frame), find_score(metric), _bounds(limits or {}, percent)

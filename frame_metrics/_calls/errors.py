@@ -2,6 +2,9 @@
 
 from functools import lru_cache
 
+import pandas as pd
+import polars as pl
+
 from frame_metrics._backends.opening import open_local
 from frame_metrics._formulas.binding import guard_divisors, symbols
 from frame_metrics._formulas.catalogue import CATALOGUE
@@ -12,10 +15,10 @@ from frame_metrics._scoring.forecasts import point_forecasts
 from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
 from frame_metrics._scoring.run import start
-from frame_metrics._typing import FrameT, Missing, ModelSpec, ValueSpec, Zeros
+from frame_metrics._typing import Missing, ModelSpec, ValueSpec, Zeros
 
 
-def errors(
+def errors[FrameT: (pl.DataFrame, pl.LazyFrame, pd.DataFrame)](
     frame: FrameT,
     actual: ValueSpec,
     predicted: ModelSpec,

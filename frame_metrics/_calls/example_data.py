@@ -1,6 +1,6 @@
 """This module generates the retail data that the manual's examples use."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from frame_metrics._checks import check_choice
 from frame_metrics._typing import Array
 
-ExampleTable = Literal["panel", "history", "forecasts", "sales"]
+type ExampleTable = Literal["panel", "history", "forecasts", "sales"]
 
 _STORES = ["east", "north", "south", "west"]
 # Each category has four items, which sell about this many a month in a store.
@@ -35,7 +35,7 @@ def example_data(table: ExampleTable = "panel") -> pd.DataFrame:
         >>> example_data().columns[:9].tolist()
         ['store', 'item', 'category', 'price', 'date', 'sold', 'naive', 'stat', 'final']
     """
-    check_choice("table", table, get_args(ExampleTable))
+    check_choice("table", table, ExampleTable)
     rng = np.random.RandomState(0)  # NumPy promises that this generator's numbers never change.
     items = [(category, f"{category}-{i}") for category in _CATEGORIES for i in range(1, 5)]
     series = pd.DataFrame(

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+lazy from sklearn.utils.metadata_routing import MetadataRequest
 
 from frame_metrics._backends.frame import as_vector
 from frame_metrics._calls.regr_eval import regr_eval
@@ -50,8 +51,6 @@ class Scorer:
 
     def get_metadata_routing(self) -> Any:
         """Tells scikit-learn which weights to pass on. By default, it passes `sample_weight`."""
-        from sklearn.utils.metadata_routing import MetadataRequest
-
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=self._weight_request)
         return request

@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Callable
 from functools import cache, partial
-from typing import ParamSpec, TypeVar
 
 import polars as pl
 
@@ -20,8 +19,6 @@ from frame_metrics._groups.grouping import BY_BACKEND, Factorizer
 from frame_metrics._groups.threads import no_fork
 from frame_metrics._groups.thresholds import THRESHOLDS
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _log = logging.getLogger("frame_metrics")
 
 
@@ -68,7 +65,7 @@ def _obstacle(rows: float) -> str | None:
     return _obstacle_to_compiling()
 
 
-def _or_numpy(compiled: Callable[P, T], plain: Callable[P, T]) -> Callable[P, T]:
+def _or_numpy[**P, T](compiled: Callable[P, T], plain: Callable[P, T]) -> Callable[P, T]:
     """Returns a function that falls back on NumPy's version if its loop does not compile."""
 
     def run(*args: P.args, **kwargs: P.kwargs) -> T:

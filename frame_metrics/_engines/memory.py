@@ -1,7 +1,5 @@
 """This module reduces rows in memory: it factorizes each key once, and a loop adds up the rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -115,7 +113,7 @@ class Store:
                 missing.append(block.start + np.flatnonzero(~np.isfinite(values)))
             return missing
 
-        missing = np.concatenate([[], *(m for part in in_parts(self.size, fill) for m in part)])
+        missing = np.concatenate([[], *(*part for part in in_parts(self.size, fill))])
         null = None
         if len(missing):  # Missing keys get the integer after the largest, to sort last.
             missing = missing.astype(np.intp)
@@ -165,9 +163,9 @@ class Reader:
 
 
 # Gives the statistics, and `ROWS`, for each group id.
-Accumulate = Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
+type Accumulate = Callable[[Reader, Grouping, Sequence[Statistic]], dict[Term, Array]]
 # Gives the terms' values on every row.
-Compute = Callable[[Reader, Grouping, Sequence[Term]], list[Array]]
+type Compute = Callable[[Reader, Grouping, Sequence[Term]], list[Array]]
 
 
 @dataclass

@@ -101,7 +101,7 @@ class _Totals:
             if self.counts[0].max() >= THRESHOLDS.longest_sum:
                 self.flushed, self.sums = [sum(self.flushed, self.sums)], np.zeros_like(self.sums)
 
-    def combine(self, other: "_Totals") -> None:
+    def combine(self, other: _Totals) -> None:
         self.flushed += [other.sums, *other.flushed]
         for counts, more in zip(self.counts, other.counts, strict=True):
             counts += more

@@ -61,7 +61,7 @@ def _in_turn(
     known = known | {own: rows.lookup(stats, stats[own.args[0]]) for own in lookups}
     stats.absorb(_one_pass_as(rows, keys, {s: substitute(own, known) for s, own in later.items()}))
     if not rows.engine.takes_moments:
-        centres = (centre for s in later if isinstance(s, Moment) for centre in s.centres)
+        centres = (*s.centres for s in later if isinstance(s, Moment))
         stats.statistics.update((centre, stats[centre.formula()]) for centre in centres)
     return stats
 

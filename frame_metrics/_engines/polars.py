@@ -143,8 +143,7 @@ def _reduce(statistic: Statistic, columns: list[pl.Expr]) -> pl.Expr:
 def _quantile(values: pl.Expr, weights: pl.Expr, share: pl.Expr) -> pl.Expr:
     """Returns a weighted quantile: the mean of the first values to reach and to pass the share."""
     weights = (weights / weights.sum() * stat.QUANTILE_PARTS).round().cast(pl.Int64, strict=False)
-    filled = values.fill_null(math.inf)  # polars 1 misplaces nulls when it sorts in a group.
-    running, total, ordered = weights.sort_by(filled).cum_sum(), weights.sum(), filled.sort()
+    running, total, ordered = weights.sort_by(values).cum_sum(), weights.sum(), values.sort()
     low, high = (
         pl.when(reached).then(ordered).min().fill_null(values.max())
         for reached in (
@@ -194,7 +193,7 @@ def _aggregations(statistics: tuple[Statistic, ...]) -> tuple[list[pl.Expr], lis
     for i, statistic in enumerate(statistics):
         parts = _on_rows(statistic, [translate(arg) for arg in statistic.args])
         names = [f"r{i}_{j}" for j in range(len(parts))]
-        on_rows += map(pl.Expr.alias, parts, names)
+        on_rows += map(pl.Expr.alias, parts, names, strict=True)
         reductions.append(_reduce(statistic, list(map(pl.col, names))).alias(f"s{i}"))
     return on_rows, reductions
 

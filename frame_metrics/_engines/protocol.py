@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from frame_metrics._formulas.statistics import Statistic
 from frame_metrics._formulas.terms import Term
@@ -10,7 +10,7 @@ from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key, Keys
 from frame_metrics._typing import Array
 
-Clock: TypeAlias = Literal["utc", "local"]
+type Clock = Literal["utc", "local"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Given:
     values: Array
 
 
-Input: TypeAlias = Values | Lookup | Given
+type Input = Values | Lookup | Given
 
 
 class CompileError(RuntimeError):

@@ -7,7 +7,7 @@ as it does NaN.
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from frame_metrics._engines.protocol import Lookup, Query, Values
 from frame_metrics._formulas.operations import COMPARISONS, STATISTICS, Op
@@ -27,9 +27,8 @@ from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field, Key, union
 from frame_metrics._typing import Array, Column
 
-T = TypeVar("T")
 # Columns that are added to the rows in one step, by name.
-Layer = Mapping[str, Term]
+type Layer = Mapping[str, Term]
 
 # A part with more nodes than this gets a column of its own, if it is used more than once.
 _LARGEST_REPEATED = 16
@@ -155,7 +154,7 @@ def _never_nan(term: Term) -> bool:
     return term.op is Op.CONSTANT and term is not NAN
 
 
-class Translator(Generic[T]):
+class Translator[T]:
     """A translator turns terms into an engine's own form, from the leaves up, each part once."""
 
     def __init__(

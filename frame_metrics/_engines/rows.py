@@ -1,12 +1,9 @@
 """This module pairs the rows to score with the engine that reduces them."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +22,6 @@ from frame_metrics._groups.threads import at_once, on_blocks
 from frame_metrics._typing import Array, Column
 
 _log = logging.getLogger("frame_metrics")
-R = TypeVar("R", bound="Rows")
 
 
 class Rows:

@@ -39,7 +39,7 @@ class Scatter:
         elif holds:
             self._subset(holds.rows).add(totals, None)
 
-    def _subset(self, rows: Array) -> "Scatter":
+    def _subset(self, rows: Array) -> Scatter:
         if self.starts is None:
             return Scatter(len(rows), self.ids.take(rows))
         return Scatter(len(rows), self.ids, rows.searchsorted(self.starts))

@@ -168,7 +168,7 @@ def _group_values(term: Term) -> list[Term]:
         return []
     if all(leaf.op in REDUCTIONS for leaf in leaves) and not is_condition(term):
         return [term]
-    return [own for arg in term.args for own in _group_values(arg)]
+    return [*_group_values(arg) for arg in term.args]
 
 
 def _undefined_if_divided_by_zero(term: Term, is_guarded: Callable[[Term], bool]) -> Term:

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache, partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from frame_metrics._checks import check_choice, check_number
 from frame_metrics._formulas.operations import REDUCTIONS, SYMBOLS, Op
 from frame_metrics._formulas.terms import ZERO, Term, find, node, number, substitute
 from frame_metrics._typing import Array
 
-Direction = Literal["minimize", "maximize", "zero", "one", "none"]
-Unit = Literal["actual", "squared", "ratio", "none"]
+type Direction = Literal["minimize", "maximize", "zero", "one", "none"]
+type Unit = Literal["actual", "squared", "ratio", "none"]
 
 ACTUAL = node(Op.ACTUAL)
 # The relative error that rounding may have left in a stored value.
@@ -103,8 +103,8 @@ class Metric:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise TypeError(f"A metric's name must be text, not {self.name!r}.")
-        check_choice("direction", self.direction, get_args(Direction))
-        check_choice("unit", self.unit, get_args(Unit))
+        check_choice("direction", self.direction, Direction)
+        check_choice("unit", self.unit, Unit)
         try:
             term = number(self.formula(ACTUAL, prediction(0)))
         except (TypeError, AttributeError) as error:
@@ -118,7 +118,7 @@ class Metric:
                 f"Metric {self.name!r}: the formula must give one value per group. "
                 "Put every use of y and p inside a reduction such as ops.mean(...)."
             )
-        inner = find((arg for part in parts for arg in part.args), REDUCTIONS)
+        inner = find((*part.args for part in parts), REDUCTIONS)
         if any(find(part.args, _GROUPED) for part in find(parts, [Op.RANK])) or any(
             find(part.args, REDUCTIONS) for part in inner
         ):

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from frame_metrics._checks import check_choice, check_number
 from frame_metrics._formulas import statistics as stat
@@ -28,8 +28,8 @@ class RowRules:
     missing: Missing = "omit"
 
     def __post_init__(self) -> None:
-        check_choice("zeros", self.zeros, get_args(Zeros))
-        check_choice("missing", self.missing, get_args(Missing))
+        check_choice("zeros", self.zeros, Zeros)
+        check_choice("missing", self.missing, Missing)
         check_number("zero_tol", self.zero_tol, 0)
 
     @classmethod

@@ -5,8 +5,6 @@ A statistic is taken over a `scope`: the condition that a row must meet to count
 second pass, as a `Moment` does for its `Centre`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -39,7 +37,7 @@ QUANTILE_PARTS = 2.0**62
 SUM_NOISE = 1e-12
 
 # Each statistic's value in the parts that are being combined.
-Parts = Mapping[Term, Array]
+type Parts = Mapping[Term, Array]
 
 
 class Combiner(Protocol):

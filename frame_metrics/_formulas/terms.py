@@ -1,20 +1,17 @@
 """This module defines terms, in which a formula is written once for every engine to translate."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from frame_metrics._formulas.operations import CONDITIONS, LOGIC, UFUNCS, Op
 
-Operand: TypeAlias = "Term | float"
-T = TypeVar("T", bound="Term")
+type Operand = "Term | float"
 
 
 class Term:
@@ -117,7 +114,7 @@ class Term:
 _interned: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
 
 
-def intern(kind: type[T], op: Op, args: tuple[Term, ...], value: Any = None) -> T:
+def intern[T: "Term"](kind: type[T], op: Op, args: tuple[Term, ...], value: Any = None) -> T:
     """Returns the one term that has this operation, these arguments and this value."""
     # repr tells True from 1.0, and finds one NaN equal to another.
     key = op, repr(value), *map(id, args)

@@ -4,8 +4,6 @@ A row's bin is computed by a term, so every engine can group by it. The bin's nu
 until the result is labelled.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -49,7 +47,7 @@ class Edges:
         return node(Op.BIN, values, value=self.edges)
 
 
-Cut = Edges | Calendar
+type Cut = Edges | Calendar
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from frame_metrics._formulas.terms import NAN, Term, apply, column, node, where
 from frame_metrics._typing import Array, TimeKind
 
 # What bins and windows can run along.
-Axis = TimeKind | Literal["durations"]
+type Axis = TimeKind | Literal["durations"]
 
 HOUR = 3600e6
 DAY = 24 * HOUR
@@ -281,7 +281,7 @@ def whole_months(lengths: Array) -> Array:
     """Returns how many months each length is, or 0 where it is not about a whole number."""
     months = np.round(lengths / MEAN_MONTH)
     are_whole = np.abs(lengths - months * MEAN_MONTH) <= _MONTH_SLACK
-    return np.where(are_whole & (months > 0), months, 0).astype(np.int64)
+    return np.asarray(np.where(are_whole & (months > 0), months, 0).astype(np.int64))
 
 
 def are_monthly(times: Array, series: Array, size: int) -> Array:
@@ -301,10 +301,10 @@ def are_monthly(times: Array, series: Array, size: int) -> Array:
     if not is_possible[owner].any():
         return is_possible
     days, month = times.astype("M8[D]"), times.astype("M8[M]")
-    first, last = month.astype("M8[D]"), (month + 1).astype("M8[D]") - 1
+    first, last = month.astype("M8[D]"), _last_day(month)
     places = last, np.busday_offset(last, 0, "backward"), np.busday_offset(first, 0, "forward")
     keeps_place = np.any([on_all(days == place) for place in places], axis=0)
-    keeps_day = on_all((np.diff(days - first) == np.timedelta64(0))[follows], owner)
+    keeps_day = on_all((np.diff(days - first) == np.timedelta64(0, "D"))[follows], owner)
     shortest = np.full(size, np.iinfo(np.int64).max)
     np.minimum.at(shortest, owner, months)
     is_regular = np.bincount(owner, months == shortest[owner], size) >= _GAPS_TO_TRUST
@@ -383,9 +383,13 @@ def add_months(times: Array, months: Array | int, keep_month_ends: bool = False)
     With `keep_month_ends`, the last day of a month always moves to a last day.
     """
     days, month = times.astype("M8[D]"), times.astype("M8[M]")
-    target = month + months
-    last_day = (target + 1).astype("M8[D]") - 1
+    target = month + np.asarray(months).astype("m8[M]")
+    last_day = _last_day(target)
     moved = np.minimum(target.astype("M8[D]") + (days - month.astype("M8[D]")), last_day)
     if keep_month_ends:
-        moved = np.where((days + 1).astype("M8[M]") > month, last_day, moved)
+        moved = np.where(days == _last_day(month), last_day, moved)
     return np.asarray(moved + (times - days))
+
+
+def _last_day(months: Array) -> Array:
+    return np.asarray((months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D"))

@@ -1,7 +1,5 @@
 """This module defines what a backend does with columns in memory, and how group ids are held."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -16,7 +14,7 @@ from frame_metrics._typing import Array, Column, TimeKind
 # Times beyond this are cut to whole seconds, as a float could round them into the next period.
 EXACT_MICROSECONDS = 2**52
 
-ValueKind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
+type ValueKind = Literal["numbers", "dates", "zoned times", "durations", "text", "objects"]
 
 
 class TypedValues(NamedTuple):
@@ -208,7 +206,7 @@ def microseconds(times: Array) -> Array:
 def sorted_distinct(values: Array) -> Array:
     """Returns the distinct values in order.
 
-    From NumPy 2.3, `unique` hashes them, which on many integers takes ten times as long.
+    NumPy's `unique` hashes them, which on many integers takes ten times as long.
     """
     ordered = np.sort(values)
     is_new = np.ones(len(ordered), bool)

@@ -1,7 +1,5 @@
 """This module holds each group's statistics, and combines them into those of larger groups."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """This module gives each row a group id, from one or more keys."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -27,7 +27,7 @@ def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
     first = chunks[0][: THRESHOLDS.probe_rows]
     low, high = int(first.min()), int(first.max())
     if high - low <= widest and rows > len(first):
-        ends = [end for chunk in chunks for end in _ends(chunk)]
+        ends = [*_ends(chunk) for chunk in chunks]
         low, high = min(ends), max(ends)
     if high - low > widest or high >= 2**63:
         return _factorize_sparse(chunks[0] if len(chunks) == 1 else np.concatenate(chunks), like)
@@ -42,7 +42,7 @@ def guess_integers(chunks: Sequence[Array], like: Column) -> Codes | None:
     """
     rows = sum(map(len, chunks))
     apart = rows // THRESHOLDS.probe_rows | 1
-    some = np.concatenate([part for chunk in chunks for part in (chunk[::apart], chunk[-1:])])
+    some = np.concatenate([*(chunk[::apart], chunk[-1:]) for chunk in chunks])
     some.sort()
     inner = len(some) // 128
     low, near_low, near_high, high = map(int, some[[0, inner, -1 - inner, -1]])
@@ -73,7 +73,7 @@ def _ends(values: Array) -> list[int]:
         return [int(end) for piece in pieces for end in (piece.min(), piece.max())]
 
     parts = in_parts(len(values), ends_in, len(values), THRESHOLDS.range_part_rows)
-    return [end for ends in parts for end in ends]
+    return [*ends for ends in parts]
 
 
 def _factorize_sparse(values: Array, like: Column) -> Codes:

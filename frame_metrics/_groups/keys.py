@@ -1,10 +1,8 @@
 """This module has the fields that a call reads from a frame, and the keys that it groups by."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from frame_metrics._groups.calendars import Duration
 
@@ -62,13 +60,12 @@ class WindowKey(FieldKey):
     length: Duration
 
 
-Keys: TypeAlias = tuple[Key, ...]
-FieldKeys: TypeAlias = tuple[FieldKey, ...]
-K = TypeVar("K", bound=Key)
+type Keys = tuple[Key, ...]
+type FieldKeys = tuple[FieldKey, ...]
 
 
-def union(*key_sets: tuple[K, ...]) -> tuple[K, ...]:
-    return tuple(dict.fromkeys(key for keys in key_sets for key in keys))
+def union[K: Key](*key_sets: tuple[K, ...]) -> tuple[K, ...]:
+    return tuple(dict.fromkeys(*keys for keys in key_sets))
 
 
 def windows_in(keys: Keys) -> list[WindowKey]:

@@ -1,7 +1,5 @@
 """This module finds where a column's values lie in memory, for compiled loops to read in place."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple

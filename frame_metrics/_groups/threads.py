@@ -9,13 +9,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._groups.workers import hand_over, wait_for
 from frame_metrics._typing import Array
-
-T = TypeVar("T")
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 _is_alone = ContextVar("is_alone", default=False)
@@ -52,9 +49,7 @@ def usable_cores() -> int:
     """Returns how many threads to use: our own limit, or else the one set for the process."""
     if _is_alone.get():
         return 1
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    cores = os.process_cpu_count() or 1
     if cap := os.environ.get("FRAME_METRICS_THREADS"):
         if not cap.isdecimal() or not int(cap):
             raise ValueError(f"FRAME_METRICS_THREADS must be a whole number above 0, not {cap!r}.")
@@ -84,7 +79,7 @@ def on_one_thread() -> Iterator[None]:
         _is_alone.reset(token)
 
 
-def in_parts(
+def in_parts[T](
     rows: int, work: Callable[[slice], T], most_parts: int = 2, fewest_rows: int | None = None
 ) -> list[T]:
     """Runs `work` on all the rows or, if they are many, on equal parts, each on its own thread.
@@ -124,21 +119,21 @@ def in_parts(
     return [results[i] for i in range(parts)]
 
 
-def at_once(rows: int, *jobs: Callable[[], T]) -> list[T]:
+def at_once[T](rows: int, *jobs: Callable[[], T]) -> list[T]:
     """Runs jobs that each work on this many rows, on threads if the rows are many."""
     if rows < THRESHOLDS.part_rows:
         return [job() for job in jobs]
     parts = in_parts(len(jobs), lambda part: [job() for job in jobs[part]], len(jobs), 1)
-    return [result for results in parts for result in results]
+    return [*results for results in parts]
 
 
-def on_blocks(rows: int, work: Callable[[slice], T], fewest_rows: int = 0) -> list[T]:
+def on_blocks[T](rows: int, work: Callable[[slice], T], fewest_rows: int = 0) -> list[T]:
     """Runs `work` on each block of the rows, on threads if the rows are many."""
     parts = in_parts(rows, lambda part: list(map(work, blocks(part.stop, part.start, fewest_rows))))
-    return [result for results in parts for result in results]
+    return [*results for results in parts]
 
 
-def on_pieces(edges: Array, work: Callable[[int], T]) -> list[T]:
+def on_pieces[T](edges: Array, work: Callable[[int], T]) -> list[T]:
     """Runs `work` on the number of each piece, on threads if the rows are many.
 
     Piece `i` has the rows from `edges[i]` up to `edges[i + 1]`.
@@ -151,4 +146,4 @@ def on_pieces(edges: Array, work: Callable[[int], T]) -> list[T]:
             results.append(work(i))
         return results
 
-    return [result for results in in_parts(int(edges[-1]), work_on) for result in results]
+    return [*results for results in in_parts(int(edges[-1]), work_on)]

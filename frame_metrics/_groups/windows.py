@@ -7,8 +7,6 @@ the head of the next, and running totals in both directions give those in linear
 An entry is one row of the statistics by time, such as one store's sums on one day.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -260,7 +258,7 @@ def _stretches(first: Array) -> Array:
     opens, start = np.zeros(len(first), np.intp), 0
     while start < len(first):
         opens[start] = 1
-        start = beyond[start]
+        start = int(beyond[start])
     return np.asarray(opens.cumsum() - 1)
 
 

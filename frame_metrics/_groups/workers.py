@@ -26,7 +26,7 @@ def hand_over(job: Callable[[], None]) -> threading.Event:
         inbox = _Inbox()
         try:
             threading.Thread(target=_serve, args=[inbox], name="frame_metrics", daemon=True).start()
-        except RuntimeError:  # From Python 3.12, no thread starts while the interpreter exits.
+        except RuntimeError:  # No thread starts while the interpreter exits.
             job()
             done.set()
             return done

@@ -60,7 +60,7 @@ class Grid:
         steps[starts[1:] - 1] = 1
         return steps
 
-    def divided_by(self, season: Duration) -> "Grid":
+    def divided_by(self, season: Duration) -> Grid:
         """Returns the finer grid that a season shows by dividing the step, or else this grid."""
         divides = self.step % season.length == 0 and not self.months
         if season.months:
@@ -163,7 +163,7 @@ def _is_monthly(timeline: Timeline) -> bool:
         series = np.arange(len(lengths)).repeat(lengths)
         return bool((are_monthly(times, series, len(lengths)) & (lengths > 1)).any())
     days = times.astype("M8[D]")
-    return any((day.astype("M8[M]") == day).all() for day in (days, days + 1))
+    return any((day.astype("M8[M]") == day).all() for day in (days, days + np.timedelta64(1, "D")))
 
 
 def fill_holes(timeline: Timeline, grid: Grid, until: float) -> Timeline:

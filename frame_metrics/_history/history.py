@@ -1,7 +1,7 @@
 """This module has the public `History`, which checks its arguments and reads no rows."""
 
 from collections.abc import Hashable
-from typing import Any, get_args
+from typing import Any
 
 from frame_metrics._backends.opening import open_local
 from frame_metrics._checks import check_choice, check_count, check_flag, check_label
@@ -57,7 +57,7 @@ class History:
         skip_leading_zeros: bool = False,
     ) -> None:
         frame = open_local(train, "History", "train")
-        check_choice("holes", holes, get_args(Holes))
+        check_choice("holes", holes, Holes)
         check_flag("in_sample", in_sample)
         check_flag("skip_leading_zeros", skip_leading_zeros)
         labels = [check_label("series", label) for label in as_list(series)]

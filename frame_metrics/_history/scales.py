@@ -14,7 +14,7 @@ from frame_metrics._typing import Array, Holes
 
 # Takes a chunk's values, the chunk, where its series start, and the cuts that split it into
 # stretches. Returns sums over each stretch.
-_AddUp = Callable[[Array, slice, Array, Array], list[Array]]
+type _AddUp = Callable[[Array, slice, Array, Array], list[Array]]
 
 
 class Scales:
@@ -74,7 +74,7 @@ class Scales:
             return [opening, _count_known(shifted, cuts), np.add.reduceat(shifted, cuts)]
 
         origin, count, total = self._running_sums(edges, add_up)
-        return np.where(np.isfinite(total), origin + total / count, np.nan)
+        return np.asarray(np.where(np.isfinite(total), origin + total / count, np.nan))
 
     def _scales(self, edges: Array) -> Array:
         """Returns the naive forecast's MAE and MSE so far, at the end of each stretch."""
@@ -91,14 +91,16 @@ class Scales:
             return [pairs, absolute, np.add.reduceat(np.square(misses, out=misses), cuts)]
 
         sums = self._running_sums(edges, add_up)
-        return np.where((sums[2] > 0) & np.isfinite(sums[2]), sums[1:] / sums[0], np.nan)
+        return np.asarray(
+            np.where((sums[2] > 0) & np.isfinite(sums[2]), sums[1:] / sums[0], np.nan)
+        )
 
 
 def _naive_errors(values: Array, chunk: slice, starts: Array, partners: int | Array) -> Array:
     """Returns each value less the one a season before it, or NaN if there is none."""
     if not isinstance(partners, int):
         own = partners[chunk] - chunk.start
-        return np.where(own >= 0, values - values[own.clip(0)], np.nan)
+        return np.asarray(np.where(own >= 0, values - values[own.clip(0)], np.nan))
     misses = np.empty(len(values))
     np.subtract(values[partners:], values[:-partners], out=misses[partners:])
     misses[ranges(starts, np.diff(starts, append=len(values)).clip(max=partners))] = np.nan

@@ -106,7 +106,7 @@ def _by_month(times: Array, first: Array, months: int) -> Array:
     strays, month = (gaps == 0).cumsum(), gaps.cumsum()
     found = month.searchsorted(month - months, "right").clip(1) - 1
     is_paired = (strays == strays[first]) & (found >= first) & (month[found] == month - months)
-    return np.where(is_paired, times[found], -np.inf)
+    return np.asarray(np.where(is_paired, times[found], -np.inf))
 
 
 def _distinct_times(timeline: Timeline) -> Array:
@@ -120,7 +120,7 @@ def _has_closed_days(timeline: Timeline) -> bool:
         return False
     days = np.unique(_distinct_times(timeline).astype("M8[D]")).view(np.int64)
     open_days = len(np.unique(days % 7))
-    return 4 <= open_days < 7 and len(days) >= 0.9 * (days[-1] - days[0] + 1) * open_days / 7
+    return bool(4 <= open_days < 7 and len(days) >= 0.9 * (days[-1] - days[0] + 1) * open_days / 7)
 
 
 def _about_hole(timeline: Timeline, row: int) -> str:

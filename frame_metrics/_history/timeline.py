@@ -1,12 +1,10 @@
 """This module reads a history's values in order of series and time, and measures their gaps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +12,6 @@ from frame_metrics._groups.columns import Backend, microseconds
 from frame_metrics._groups.threads import on_pieces
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column, TimeKind
-
-T = TypeVar("T")
 
 
 class Gaps(NamedTuple):
@@ -66,7 +62,7 @@ class Timeline:
             start = self.starts[first]
             yield slice(start, self.starts[last]), self.starts[first:last] - start
 
-    def on_chunks(self, work: Callable[[slice, Array], T]) -> list[T]:
+    def on_chunks[T](self, work: Callable[[slice, Array], T]) -> list[T]:
         """Returns the result of `work` for each chunk, using threads if the rows are many."""
         chunks = list(self.chunks())
         edges = np.array([*(chunk.start for chunk, _ in chunks), self.size])

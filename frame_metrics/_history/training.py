@@ -29,7 +29,7 @@ from frame_metrics._typing import Array, Holes, ValueSpec
 class SortedHistory:
     """A sorted history is the training frame once it has been read and put in order."""
 
-    spec: "HistorySpec"
+    spec: HistorySpec
     timeline: Timeline
     series: GroupStats
     series_index: GroupIndex

@@ -50,7 +50,7 @@ def chart_of(records: Sequence[dict[str, Any]]) -> Any:
 
 
 def heading(text: str, *notes: str) -> Any:
-    subtitle = [line for note in notes for line in wrap(note, 62)]
+    subtitle = [*wrap(note, 62) for note in notes]
     return alt.Title(
         wrap(text, 48), subtitle=subtitle or alt.Undefined, anchor="start", offset=10,
         subtitleColor="#4a5568", subtitleFontSize=11,
@@ -99,7 +99,7 @@ class ChartData:
     percent: bool
     ci: float | None
 
-    def of(self, metric: Metric) -> "ChartData":
+    def of(self, metric: Metric) -> ChartData:
         """Returns the data of one of the level's metrics."""
         lows = self.level.columns.get(f"{metric.name}_low")
         return replace(

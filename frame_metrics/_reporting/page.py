@@ -20,11 +20,11 @@ _REWARD_NOTHING = (
 
 
 def page(report: ReportData, title: str, sections: Sequence[Section]) -> str:
-    findings = (finding for section in sections for finding in section.findings)
+    findings = (*section.findings for section in sections)
     answer = tag(
         "div", *(tag("p", tag("b", lead), " ", text) for lead, text in findings), style="answer"
     )
-    body = [part for section in sections for part in section.html]
+    body = [*section.html for section in sections]
     text = "".join([answer, *body])
     metrics = {m._term: m for m in (report.ranking, *report.plan.metrics, *BASICS)}.values()
     terms = [

@@ -1,6 +1,6 @@
 """This module has `plot`, which draws one chart."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from frame_metrics._backends.opening import open_frame
 from frame_metrics._checks import check_choice, check_count, check_installed
@@ -12,8 +12,9 @@ from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
 from frame_metrics._scoring.run import start
 from frame_metrics._typing import AnyFrame, KeySpec, Missing, ModelSpec, ValueSpec, Zeros
+lazy from frame_metrics._reporting import chart_choice, row_charts
 
-ChartKind = Literal["auto", "bars", "line", "heatmap", "calibration", "actual", "size"]
+type ChartKind = Literal["auto", "bars", "line", "heatmap", "calibration", "actual", "size"]
 
 
 def plot(
@@ -57,9 +58,7 @@ def plot(
             60 for keys that have an order.
     """
     check_installed("report")
-    from frame_metrics._reporting import chart_choice, row_charts
-
-    check_choice("kind", kind, get_args(ChartKind))
+    check_choice("kind", kind, ChartKind)
     chosen, opened = find_metric("metric", metric), open_frame(frame)
     options = Options.of(locals())
     is_of_rows = kind in ("calibration", "actual", "size")

@@ -18,6 +18,10 @@ from frame_metrics._scoring.metric_names import Metrics, find_metrics
 from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import make_plan
 from frame_metrics._typing import AnyFrame, KeySpec, Missing, ModelSpec, Totals, ValueSpec, Zeros
+lazy from frame_metrics._reporting import page, report_data, segment_section, words
+lazy from frame_metrics._reporting.model_section import model_section
+lazy from frame_metrics._reporting.period_section import period_section
+lazy from frame_metrics._reporting.workbook import write_workbook
 
 _DEFAULT_METRICS = ("mae", "rmse", "mape", "wape", "bias")
 
@@ -58,8 +62,6 @@ class Report:
         draft = target.with_name(f".{uuid4().hex}.draft")
         try:
             if suffix == ".xlsx":
-                from frame_metrics._reporting.workbook import write_workbook
-
                 write_workbook(draft, self._summary, self.tables, self._ratios)
             else:
                 draft.write_text(self.html, encoding="utf-8")
@@ -123,10 +125,6 @@ def report(
             by rmse as `compare` ranks them.
     """
     check_installed("report")
-    from frame_metrics._reporting import page, report_data, segment_section, words
-    from frame_metrics._reporting.model_section import model_section
-    from frame_metrics._reporting.period_section import period_section
-
     opened = open_frame(frame) if among is None else open_local(frame, "among")
     forecasts, reference = with_reference(opened, point_forecasts(opened, predicted), baseline)
     if focus is not None and focus not in forecasts.names:
@@ -155,5 +153,5 @@ def report(
             page.calibration_section(data),
         ]
     title = title or f"How well {data.name} predicts {words.short(plan.column_names['actual'])}"
-    summary = [(title, ""), *(finding for section in sections for finding in section.findings)]
+    summary = [(title, ""), *(*section.findings for section in sections)]
     return Report(page.page(data, title, sections), data.tables, summary, data.ratios)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import stdtr
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import Score
@@ -61,8 +62,8 @@ def needed_for_gaps(
 ) -> list[Term]:
     """Returns what can be measured along with the scores, for pairs that are known by then."""
     gaps = (_gap(clusters, a, b) for a, b in pairs if is_of_sums(a.value))
-    needed = [term for gap in gaps for term in needed_for(clusters, gap, 4)]
-    return needed + [term for score in scores for term in needed_with_score(clusters, score)]
+    needed = [*needed_for(clusters, gap, 4) for gap in gaps]
+    return needed + [*needed_with_score(clusters, score) for score in scores]
 
 
 def _gap(clusters: Keys, a: Score, b: Score) -> Term:
@@ -97,7 +98,7 @@ class Gaps:
         self._scores = influence.level.scores(metric)
         self._is_root = under_root(formulas[0].value) is not None
         terms, clusters = self._gap_terms(), influence.clusters
-        needed = [t for own in terms for _, term in own for t in needed_for(clusters, term, 4)]
+        needed = [*needed_for(clusters, term, 4) for own in terms for _, term in own]
         for score in formulas:
             needed += needed_for_leverage(clusters, score) + influence.needed_for_concentration(
                 score
@@ -148,7 +149,7 @@ class Gaps:
         influence = self._influence
         terms = [without_root(score) for score in self._formulas]
         terms = [term if is_of_sums(term) else influence.as_one_sum(term) for term in terms]
-        influence.require(t for term in terms for t in needed_for(influence.clusters, term, 2))
+        influence.require(*needed_for(influence.clusters, term, 2) for term in terms)
         pairs = zip(terms, self._leverage.units, strict=True)
         return np.array([influence.central_sums(term, units, 2)[0] for term, units in pairs])
 
@@ -167,7 +168,7 @@ class Gaps:
         if not self._is_root:
             return np.sqrt(variance)
         roots = self._scores + abs(k) * self._of_reference(self._scores)
-        return np.where(variance == 0, 0, np.sqrt(variance) / roots)
+        return np.asarray(np.where(variance == 0, 0, np.sqrt(variance) / roots))
 
     def p_value(self, side: Any, k: Any, best: float, noise: Array, caution: Any = 1) -> Array:
         """Tests on one side whether a score is further from `best` than k times its reference is.
@@ -175,8 +176,6 @@ class Gaps:
         With a `side` of -1 it tests whether the score is nearer. It is the paired t test, with
         `caution` times its degrees of freedom. A gap with no variance has no p-value.
         """
-        from scipy.special import stdtr
-
         own, freedom = self._scores - best, self._leverage.freedom
         against, k = self._of_reference(own), np.broadcast_to(k, own.shape)
         least = _SINGLE_ROUNDING * abs(against) / np.sqrt(freedom) + noise + np.finfo(float).tiny
@@ -194,7 +193,7 @@ class Gaps:
                 gap = np.where(side > 0, gap, -gap)
             is_certain = (error == 0) & (gap > least) & (self._moments.variance == 0)
             t = np.minimum(t, np.where(is_certain, np.inf, gap / np.maximum(error, least)))
-        return np.where(t == np.inf, np.nan, stdtr(caution * freedom, -t))
+        return np.asarray(np.where(t == np.inf, np.nan, stdtr(caution * freedom, -t)))
 
     def interval(self, confidence: Any) -> Array:
         """Returns the low and the high end of each score less its reference's."""

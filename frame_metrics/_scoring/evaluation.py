@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _ENDS = ("_low", "_high")
 
 def score_table(plan: Plan, layout: Layout) -> Any:
     """Returns the frame of the plan's metrics at the plan's levels."""
-    check_choice("layout", layout, get_args(Layout))
+    check_choice("layout", layout, Layout)
     return schema_of(plan, layout).deliver(lambda: evaluate(start(plan), plan.metrics, plan.levels))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from frame_metrics._backends.frame import Frame
 from frame_metrics._checks import check_distinct, check_number, is_array, is_label
@@ -11,7 +11,7 @@ from frame_metrics._groups.keys import as_list
 from frame_metrics._typing import ModelSpec, ValueSpec
 
 # What models are set against: one model's position, or a rule.
-Reference: TypeAlias = int | Literal["best", "previous"]
+type Reference = int | Literal["best", "previous"]
 
 MOST_MODELS = 2_000
 MOST_QUANTILES = 1_000

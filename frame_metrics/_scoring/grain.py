@@ -53,8 +53,8 @@ def sums_of(part: Part, sum_to: Keys, history: HistoryJoin | None, zero_tol: flo
     """Returns each level's sums, with the scales of any history."""
     counts = [stat.count(TRUE, model.scored) for model in part.models]
     totals, weight = [_totals(model) for model in part.models], _total_weight(part.models[0])
-    formulas = [weight, *counts, *(term for own in totals for term in own)]
-    formulas += [count for model in part.models for count in model.counts.values()]
+    formulas = [weight, *counts, *(*own for own in totals)]
+    formulas += [*model.counts.values() for model in part.models]
     splits = [sum_to] if history is None else [sum_to, union(sum_to, history.series)]
     # Where each sum has one time, its windows are combined later, from far fewer rows.
     late = [key for level in part.levels for key in windows_in(level) if key.along in sum_to]
@@ -88,7 +88,7 @@ def units_of(part: Part, metrics: tuple[Metric, ...], keys: Keys, clusters: Keys
     # Rows count equally inside a unit, and a missing one spoils the group and not the unit alone.
     bound = [bind(replace(model, weight=ONE, propagates=False), metrics) for model in part.models]
     weight = _total_weight(part.models[0])
-    formulas = [weight, *(term for own in bound for term in own.terms())]
+    formulas = [weight, *(*own.terms() for own in bound)]
     measured, found = measure_levels(part.rows, part.levels, [union(keys, clusters)], formulas), []
     for level, [units] in zip(part.levels, measured, strict=True):
         if clusters and units.parents(union(level, keys))[0].size < units.size:

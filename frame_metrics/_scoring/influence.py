@@ -173,7 +173,7 @@ class Influence:
         return [s for s in map(self._as_sum, statistics) if isinstance(s, Sum)]
 
     def needed_for_concentration(self, score: Score) -> list[Term]:
-        return [t for addend in self._addends(score) for t in _concentration(self.clusters, addend)]
+        return [*_concentration(self.clusters, addend) for addend in self._addends(score)]
 
     def effective_units(self, score: Score) -> Array:
         """Returns how many equal units would share the score's sums as evenly as these do (Kish).
@@ -227,7 +227,7 @@ def needed_with_score(clusters: Keys, score: Score) -> list[Term]:
     sums = (s for s in gradient(score.value) if isinstance(s, Sum))
     return [
         *needed_for_leverage(clusters, score),
-        *(t for s in sums for t in _concentration(clusters, s)),
+        *(*_concentration(clusters, s) for s in sums),
     ]
 
 

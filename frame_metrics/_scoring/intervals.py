@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import BoundMetrics, Score
@@ -39,7 +40,7 @@ from frame_metrics._scoring.quantile_intervals import quantile_in, quantile_inte
 from frame_metrics._scoring.rare_events import with_rare_events
 from frame_metrics._typing import Array
 
-Ends = tuple[Array, Array]
+type Ends = tuple[Array, Array]
 
 _FEWEST_BEHIND_VARIANCE = 4
 
@@ -96,7 +97,7 @@ def intervals_of(
     found = {score.value: own for score, own in zip(ranked, ends, strict=True)}
     others = [score for _, score in scores if score.value not in found]
     terms = {score.value: _term(influence, score) for score in others}
-    influence.require(t for own in others for t in _needed(influence, own, terms[own.value]))
+    influence.require(*_needed(influence, own, terms[own.value]) for own in others)
     result: dict[Metric, Array] = {}
     for metric in metrics:
         by_model = [
@@ -176,8 +177,6 @@ def _critical(moments: Moments, leverage: Leverage, confidence: Any, most: Any =
 
 def _t_quantile(freedom: Array, confidence: Any) -> Array:
     """Returns Student's critical values. Each is slow to find, so equal ones are found once."""
-    from scipy.special import stdtrit
-
     pairs = freedom + 1j * (1 + confidence) / 2
     distinct, positions = np.unique(pairs, return_inverse=True)
     return np.asarray(stdtrit(distinct.real, distinct.imag)[positions])
@@ -250,7 +249,9 @@ def _of_correlation(
 
 def _hidden_variance(influence: Influence, score: Score) -> Array:
     """One outlier can fill every sum in R² or a correlation, and so hide its own influence."""
-    return np.nan_to_num(1 / influence.effective_units(score) - 1 / influence.leverage(score).units)
+    return np.asarray(
+        np.nan_to_num(1 / influence.effective_units(score) - 1 / influence.leverage(score).units)
+    )
 
 
 def _most_freedom(influence: Influence, score: Score) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TypeAlias
 
 from frame_metrics._checks import (
     check_distinct,
@@ -14,7 +13,7 @@ from frame_metrics._formulas.families import FAMILIES
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.quantile_metrics import WIS_PARTS
 
-Metrics: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
+type Metrics = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
 
 DEFAULT_METRICS = ("mae", "mse", "rmse", "mape")
 # Names from elsewhere, where the nearest spelling here would be another metric.

@@ -1,10 +1,7 @@
 """This module scores observations, which are the frame's rows, their sums, or units."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
@@ -20,7 +17,7 @@ from frame_metrics._groups.windows import roll_windows
 from frame_metrics._typing import Array
 
 # Given the bound metrics, it names further formulas to measure in the same pass as the scores.
-Needs: TypeAlias = Callable[[Sequence[BoundMetrics]], Iterable[Term]]
+type Needs = Callable[[Sequence[BoundMetrics]], Iterable[Term]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Observations:
     ) -> list[Level]:
         """Measures the metrics' statistics at each level, and also by any clusters."""
         bound = [bind(model, metrics) for model in self.models]
-        formulas = [term for own in bound for term in own.terms()]
+        formulas = [*own.terms() for own in bound]
         formulas += needs(bound) if needs else ()
         measured = measure_levels(self.rows, levels, [(), clusters] if clusters else [()], formulas)
         return [

@@ -62,7 +62,10 @@ def in_pairs(
     groups, coverage = _coverage(plan, rows, level, shared)
     flags = _on_rows(plan, rows, groups, _is_enough(coverage, min_coverage))
     scored = [own & flag for own, flag in zip(shared, flags, strict=True)]
-    return [*map(paired, plan.models, scored), *(paired(reference, own) for own in scored)]
+    return [
+        *map(paired, plan.models, scored, strict=True),
+        *(paired(reference, own) for own in scored),
+    ]
 
 
 def _coverage(

@@ -151,7 +151,7 @@ def make_plan(
     if tests or options.ci is not None:
         independence = _independence(frame, options, ways, in_every_sum)
     history = None
-    terms = tuple(dict.fromkeys(term for metric in metrics for term in metric._history_terms))
+    terms = tuple(dict.fromkeys(*metric._history_terms for metric in metrics))
     if options.history is not None and terms:
         spec = options.history._spec
         history = join_history(spec, frame, options.actual, options.price, terms, in_every_sum)

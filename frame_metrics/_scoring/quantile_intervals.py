@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy.special import bdtrik, ndtri, stdtrit
 
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.binding import Score
@@ -24,8 +25,6 @@ def quantile_intervals(
     influence: Influence, scores: Sequence[Score], confidence: float
 ) -> list[tuple[Array, Array]]:
     """Returns the values at the ranks that hold each quantile, in a sample of effective size."""
-    from scipy.special import bdtrik
-
     tail = (1 - confidence) / 2
     formulas, are_possible = [], []
     for score, size in zip(scores, _effective_sizes(influence, scores, confidence), strict=True):
@@ -54,8 +53,6 @@ def _effective_sizes(
     influence: Influence, scores: Sequence[Score], confidence: float
 ) -> list[Array]:
     """Returns how many independent rows would fix the share below each quantile as well."""
-    from scipy.special import ndtri, stdtrit
-
     shares: list[list[Score]] = []
     for score in scores:
         quantile = quantile_in(score)
@@ -76,12 +73,11 @@ def _effective_sizes(
         )
         shares.append([Score(mean, score.size) for mean in means])
     influence.require(
-        needed
-        for share in (share for own in shares for share in own)
-        for needed in (
+        *(
             *needed_for(influence.clusters, share.value, 2),
             *needed_for_leverage(influence.clusters, share),
         )
+        for share in (*own for own in shares)
     )
     sizes = []
     for score, own in zip(scores, shares, strict=True):

@@ -6,6 +6,7 @@ It is Fay and Feuer's gamma interval, which allows for one more event of the tab
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import gammaincinv
 
 from frame_metrics._formulas.binding import Score
 from frame_metrics._formulas.catalogue import CATALOGUE
@@ -22,8 +23,6 @@ def with_rare_events(
     influence: Influence, metric: Metric, score: Score, ends: tuple[Array, Array], confidence: Any
 ) -> tuple[Array, Array]:
     """Returns the ends, replaced in each group that has under five rows or clusters with events."""
-    from scipy.special import gammaincinv
-
     is_ratio = metric._term is CATALOGUE["ae_ratio"]._term
     sums = [own for own in gradient(score.value) if isinstance(own, Sum)]
     if not (is_ratio or metric._term is CATALOGUE["pbias"]._term) or len(sums) != 2:

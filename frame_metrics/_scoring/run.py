@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Generic
 
 import numpy as np
 
 from frame_metrics._backends.binning import add_bin_keys
-from frame_metrics._engines.rows import R, Rows
+from frame_metrics._engines.rows import Rows
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.models import Model
 from frame_metrics._formulas.operations import Op
@@ -20,7 +19,7 @@ from frame_metrics._scoring.observations import Level, Needs, Observations
 from frame_metrics._scoring.plan import Grain, Independence, Plan
 
 
-class Run(Generic[R]):
+class Run[R: Rows]:
     """A run is a plan with its frame's rows opened. It can score them any number of times."""
 
     def __init__(self, plan: Plan, rows: R) -> None:

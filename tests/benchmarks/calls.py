@@ -39,7 +39,7 @@ def table(rows):
 
     y = rng.gamma(1.2, 10, rows).round()
     p, q = (abs(y + rng.normal(0, spread, rows)) for spread in (3, 3.1))
-    days = np.datetime64("2025-01-01") + np.arange(rows) * 360 // rows
+    days = np.datetime64("2025-01-01") + (np.arange(rows) * 360 // rows).astype("m8[D]")
     columns = {"item": codes(1000), "store": codes(20), "channel": codes(4), "day": days, "y": y}
     missing = rng.random(rows) < 0.03
     for name, values in (("p", p), ("q", q)):

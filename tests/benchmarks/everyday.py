@@ -86,7 +86,7 @@ def _windows(host, rows, order):
     """Each store's rows are in order of time, which polars needs and we do not."""
     store_days = 730_000
     cell = np.arange(int(rows)) * store_days // int(rows)
-    days = np.datetime64("2020-01-01") + cell % 730
+    days = np.datetime64("2020-01-01") + (cell % 730).astype("m8[D]")
     in_polars = Shape(rows, 1e1).polars().with_columns(store=cell // 730, day=days).sort(order)
     frame = in_polars.to_pandas() if host == "pandas" else in_polars
 

@@ -74,7 +74,7 @@ def _m5(host, series, by_day, name):
         ids, offsets = np.divmod(np.arange(series * count), series if by_day else count)[
             :: -1 if by_day else 1
         ]
-        dates = np.datetime64("2011-01-29") + first + offsets
+        dates = np.datetime64("2011-01-29") + (first + offsets).astype("m8[D]")
         frame = pl.DataFrame(
             {"unique_id": names.gather(ids), "ds": dates, "y": rng.poisson(1, len(ids)) * 1.0}
         )

@@ -63,7 +63,7 @@ class Shape:
         if self.key == "sparse int":
             return {"k": rng.choice(10**12, groups, replace=False)[codes]}
         if self.key == "date":
-            return {"k": np.datetime64("2000-01-01") + codes}
+            return {"k": np.datetime64("2000-01-01") + codes.astype("m8[D]")}
         names = pl.Series([f"store_{i:06}" for i in range(groups)])
         if self.key == "string and int":
             return {"k": names.gather(codes // 50), "cutoff": codes % 50}

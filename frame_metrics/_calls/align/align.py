@@ -1,7 +1,7 @@
 """This module has `align`, which joins forecasts to their actuals and loses no sale."""
 
 from collections.abc import Hashable
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -26,11 +26,10 @@ from frame_metrics._groups.bins import regular_calendar
 from frame_metrics._groups.keys import as_list
 from frame_metrics._typing import Column
 
-AbsentForecasts = Literal["missing", "zero", "drop"]
-EagerFrame = TypeVar("EagerFrame", bound=pl.DataFrame | pd.DataFrame)
+type AbsentForecasts = Literal["missing", "zero", "drop"]
 
 
-def align(
+def align[EagerFrame: pl.DataFrame | pd.DataFrame](
     frame: EagerFrame,
     actual: Hashable,
     predicted: Hashable | list[Any],
@@ -106,8 +105,8 @@ def align(
     )
     check_distinct("predicted", names.predicted)
     if absent_actuals is not None:
-        check_choice("absent_actuals", absent_actuals, get_args(AbsentActuals))
-    check_choice("absent_forecasts", absent_forecasts, get_args(AbsentForecasts))
+        check_choice("absent_actuals", absent_actuals, AbsentActuals)
+    check_choice("absent_forecasts", absent_forecasts, AbsentForecasts)
     if every is None and start is not None:
         raise ValueError("start: it says when a period begins, so it needs every, such as '1w'.")
     calendar = None if every is None else regular_calendar("every", str(every), start)

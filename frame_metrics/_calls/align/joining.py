@@ -18,7 +18,7 @@ from frame_metrics._groups.threads import blocks, on_blocks
 from frame_metrics._scoring.forecasts import MOST_MODELS
 from frame_metrics._typing import Array, Column
 
-AbsentActuals = Literal["zero", "missing"]
+type AbsentActuals = Literal["zero", "missing"]
 
 
 class Names(NamedTuple):
@@ -103,7 +103,7 @@ def add_up_actuals(
     time = steps.places.searchsorted(places).take(times.ids.take(rows))
     keys, ids = factorize(series.ids[table].take(rows) * np.int64(len(steps.places)) + time)
     if len(keys) < len(ids) and not adds_up:
-        row = rows[(np.bincount(ids)[ids] > 1).argmax()]
+        row = int(rows[(np.bincount(ids)[ids] > 1).argmax()])
         unit = "1i" if times.kind == "numbers" else "1d"
         raise ValueError(
             f"actuals: {len(ids) - len(keys):,} rows repeat a series and time, such as "

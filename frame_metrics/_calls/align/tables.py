@@ -57,7 +57,7 @@ class Table:
             lacking = np.flatnonzero(ids == groups.size - 1)
             raise ValueError(
                 f"{argument}: {len(lacking):,} rows of the {self.name} have no {label!r}, so they "
-                f"cannot be lined up. One is {self.describe(lacking[0])}. Fill or drop them."
+                f"cannot be lined up. One is {self.describe(int(lacking[0]))}. Fill or drop them."
             )
         return values, ids
 
@@ -89,7 +89,7 @@ class Series:
     ids: dict[Table, Array]
 
     @classmethod
-    def match(cls, names: Sequence[Hashable], forecasts: Table, actuals: Table | None) -> "Series":
+    def match(cls, names: Sequence[Hashable], forecasts: Table, actuals: Table | None) -> Series:
         own, own_ids = forecasts.group_ids("series", names)
         labels = list(own.keys.values())
         if actuals is None:
@@ -98,7 +98,7 @@ class Series:
         found = _find(names, own, theirs)
         if len(new := np.flatnonzero(found < 0)):
             added = map(theirs.backend.to_list, theirs.take(new).keys.values())
-            labels = list(map(own.backend.extended, labels, added))
+            labels = list(map(own.backend.extended, labels, added, strict=True))
             found[new] = own.size + np.arange(len(new))
         order, size, labels = number_groups(own.backend, labels, own.size + len(new))
         order = order.astype(np.int32)

@@ -33,7 +33,7 @@ class Times:
     ids: Array
 
     @classmethod
-    def read(cls, table: Table, argument: str, label: Hashable) -> "Times":
+    def read(cls, table: Table, argument: str, label: Hashable) -> Times:
         values, ids = table.known_values(argument, label)
         try:
             kind = table.backend.time_kind(argument, label, values)

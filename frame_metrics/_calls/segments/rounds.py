@@ -118,7 +118,7 @@ class SegmentSearch:
         splits = [split(run.rows, searched, self.bins, model.weight) for searched in self.among]
         by_round = self._search(run, model, splits)
         # Twice as many as are asked for, since exact scores can change the order.
-        chosen = [finding for findings in by_round for finding in findings[: 2 * self.top]]
+        chosen = [*findings[: 2 * self.top] for findings in by_round]
         records = [self._record(run, model, splits, finding) for finding in chosen]
         kept = sorted((r for r in records if r["excess"] > 0), key=lambda r: -r["excess"])
         found = sum(map(len, by_round)) - (len(records) - len(kept))

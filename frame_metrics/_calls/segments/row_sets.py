@@ -7,6 +7,7 @@ metric's denominator. A set is worse when it has more influence per mass than th
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtr
 
 from frame_metrics._groups.group_stats import Membership
 from frame_metrics._scoring.influence import FEWEST_UNITS
@@ -29,27 +30,27 @@ class RowSets(NamedTuple):
     # 1 where a higher score is worse, and -1 where a lower one is.
     sign: Array
 
-    def take(self, positions: Array) -> "RowSets":
+    def take(self, positions: Array) -> RowSets:
         return RowSets(*(field[positions] for field in self))
 
-    def with_sums(self, n: Array, mass: Array, total: Array) -> "RowSets":
+    def with_sums(self, n: Array, mass: Array, total: Array) -> RowSets:
         """Returns the subsets that have these sums. Each keeps its set's variance per row."""
         return self._replace(n=n, mass=mass, total=total, units=np.minimum(self.units, n))
 
-    def without(self, n: Array, mass: Array, total: Array) -> "RowSets":
+    def without(self, n: Array, mass: Array, total: Array) -> RowSets:
         """Returns what is left of each set once rows with these sums are taken out."""
         return self.with_sums(self.n - n, self.mass - mass, self.total - total)
 
-    def rest_of(self, whole: "RowSets") -> "RowSets":
+    def rest_of(self, whole: RowSets) -> RowSets:
         """Returns the rows of `whole` that are outside each set."""
         return whole.without(self.n, self.mass, self.total)
 
-    def excess(self, other: "RowSets") -> Array:
+    def excess(self, other: RowSets) -> Array:
         """Returns the error beyond what these rows would have at the other rows' score."""
         beyond = self.total - self.mass * other.total / other.mass
         return np.asarray(self.sign * np.where(self.mass < 0, -beyond, beyond))
 
-    def gap(self, other: "RowSets") -> Array:
+    def gap(self, other: RowSets) -> Array:
         """Returns how much worse each set's score is than the other rows' score."""
         return np.asarray(self.sign * (self.total / self.mass - other.total / other.mass))
 
@@ -57,7 +58,7 @@ class RowSets(NamedTuple):
         """Returns the squared standard error of each set's score."""
         return np.asarray(self.variance * self.n / self.mass**2)
 
-    def p_value(self, other: "RowSets") -> Array:
+    def p_value(self, other: RowSets) -> Array:
         """Returns the one-sided p-value of each set scoring this much worse than the other rows."""
         p_value = self.p_value_beyond(other.total / other.mass, other.squared_error())
         return np.where(other.n > 0, p_value, np.nan)
@@ -67,13 +68,11 @@ class RowSets(NamedTuple):
 
         `squared_error` is the level's own squared standard error, if the level is an estimate.
         """
-        from scipy.special import stdtr
-
         # Nothing is divided by the mass, which is 0 for WAPE where nothing was sold.
         excess = self.sign * (self.total - self.mass * level)
         spread = np.sqrt(self.variance * self.n + self.mass**2 * squared_error)
         t = np.where(self.mass < 0, -excess, excess) / spread
-        return np.where(self.units >= FEWEST_UNITS, stdtr(self.units - 1, -t), np.nan)
+        return np.asarray(np.where(self.units >= FEWEST_UNITS, stdtr(self.units - 1, -t), np.nan))
 
 
 def rank_z(scores: Array, segment: Membership, cluster: Membership) -> Array:

@@ -6,9 +6,11 @@ A condition has `column`, and one of: `equals`; `above` and `up_to`; `from` and 
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import polars as pl
 
 from frame_metrics._backends.frame import LocalFrame
 from frame_metrics._backends.literals import find_value
@@ -16,9 +18,9 @@ from frame_metrics._backends.opening import open_local
 from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._groups.columns import microseconds
 from frame_metrics._groups.grouping import number_groups
-from frame_metrics._typing import Array, FrameT
+from frame_metrics._typing import Array
 
-Condition: TypeAlias = dict[str, Any]
+type Condition = dict[str, Any]
 _FORMS = ({"equals"}, {"above", "up_to"}, {"above"}, {"up_to"}, {"from", "before"})
 
 
@@ -47,7 +49,9 @@ def _describe(condition: Condition) -> str:
     return f"{name} > {low:.15g}" if high is None else f"{low:.15g} < {name} <= {high:.15g}"
 
 
-def segment_rows(frame: FrameT, rule: str) -> FrameT:
+def segment_rows[FrameT: (pl.DataFrame, pl.LazyFrame, pd.DataFrame)](
+    frame: FrameT, rule: str
+) -> FrameT:
     """Select the rows of a segment that `worst_segments` found, in this frame or another.
 
     Args:
@@ -72,7 +76,7 @@ def _read(rule: str) -> list[Condition]:
         conditions = json.loads(rule)
         if conditions and all(set(c) - {"column"} in _FORMS and "column" in c for c in conditions):
             return [dict(condition) for condition in conditions]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ValueError(f"rule takes one value of the 'rule' column of worst_segments, not {rule!r}.")
 

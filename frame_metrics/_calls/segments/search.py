@@ -10,6 +10,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from frame_metrics._backends import pandas_columns
 from frame_metrics._calls.segments.row_sets import RowSets, rank_z
@@ -204,8 +205,6 @@ class Search:
 
     def _family(self, keys: Keys) -> _Family:
         """Measures the segments by these keys, and tests each large one against the other rows."""
-        from scipy.special import ndtr
-
         stats, row_sets, zs = self._measure(keys)
         large = np.flatnonzero(
             (row_sets.n >= self._settings.min_rows) & (row_sets.n < self._whole.n)

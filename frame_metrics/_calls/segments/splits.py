@@ -43,7 +43,7 @@ class Split:
 
 
 def read_among(frame: LocalFrame, among: KeySpec) -> list[Searched]:
-    specs = [one for part in as_list(among) for one in frame.several(part) or [part]]
+    specs = [*(frame.several(part) or [part]) for part in as_list(among)]
     for spec in specs:  # A rule is applied to other frames, so it can only name columns.
         check_label("among", spec.column if isinstance(spec, Bins) else spec)
     searched = []

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Hashable
 
+import pandas as pd
+import polars as pl
+
 from frame_metrics._backends.opening import open_local
 from frame_metrics._calls.segments.rounds import CONTEXT, TAKEN_NAMES, SegmentSearch
 from frame_metrics._calls.segments.search import Settings
@@ -20,12 +23,12 @@ from frame_metrics._scoring.metric_names import find_metric
 from frame_metrics._scoring.options import Options
 from frame_metrics._scoring.plan import Independence, make_plan
 from frame_metrics._scoring.run import Run
-from frame_metrics._typing import Column, FrameT, KeySpec, Missing, ValueSpec, Zeros
+from frame_metrics._typing import Column, KeySpec, Missing, ValueSpec, Zeros
 
 MOST_COMBINATIONS = 5_000
 
 
-def worst_segments(
+def worst_segments[FrameT: (pl.DataFrame, pl.LazyFrame, pd.DataFrame)](
     frame: FrameT,
     actual: ValueSpec,
     predicted: ValueSpec,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate as running
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -30,8 +29,7 @@ from frame_metrics._groups.threads import in_parts, stop_if_abandoned
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array
 
-T = TypeVar("T")
-_Run = Callable[[Bundle, Action, Sequence[int]], None]
+type _Run = Callable[[Bundle, Action, Sequence[int]], None]
 
 
 class Chunks:
@@ -63,12 +61,12 @@ class Feed:
 
     def __init__(self, read: Reader, grouping: Grouping, bundles: Sequence[Bundle]) -> None:
         self._read, self.grouping, self.bundles = read, grouping, bundles
-        inputs = dict.fromkeys(term for bundle in bundles for term in bundle.inputs)
+        inputs = dict.fromkeys(*bundle.inputs for bundle in bundles)
         found = {term: _in_place(read, term) for term in inputs}
         self._in_place = {term: Chunks(own) for term, own in found.items() if own is not None}
         self._computed = [term for term in inputs if term not in self._in_place]
 
-    def in_parts(self, work: Callable[[slice], T]) -> list[T]:
+    def in_parts[T](self, work: Callable[[slice], T]) -> list[T]:
         """Runs `work` on parts of the rows, which are the same for every feed of one grouping."""
         rows, size = self.grouping.rows, max(self.grouping.size, 1)
         # Each thread has totals of its own, so together they are kept to a quarter of the rows.
@@ -111,7 +109,7 @@ class Feed:
             arguments = [rows, 0] if edges is None else [len(edges) - 1, edges.ctypes.data]
             for own, key in keys:
                 arguments += [*key.addresses(0), *KeyArguments.of(own)]
-            arguments += [address for chunk, row in inputs for address in chunk.addresses(row)]
+            arguments += [*chunk.addresses(row) for chunk, row in inputs]
             if not kernel_for(shape)([*arguments, *bundle.constants, *own_arguments]):
                 raise OutOfRangeError
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding, ir
@@ -20,8 +20,6 @@ F64 = ir.DoubleType()
 
 POINTER = ir.PointerType()
 CACHE_LINE = 64
-
-Spec = TypeVar("Spec", bound=Hashable)
 
 
 def integer(value: int) -> Any:
@@ -56,10 +54,10 @@ class Kernel:
             self._engine.close()
 
 
-class Compiled(Generic[Spec]):
+class Compiled[Spec: Hashable]:
     """This decorates a function that writes a loop, so that it compiles the loop and keeps it."""
 
-    def __init__(self, write: Callable[[Spec], "Builder"]) -> None:
+    def __init__(self, write: Callable[[Spec], Builder]) -> None:
         self._write, self.kept = write, lru_cache(maxsize=256)(self._kernel)
 
     def __call__(self, shape: Spec) -> Kernel:

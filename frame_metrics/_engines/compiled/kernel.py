@@ -31,7 +31,7 @@ from frame_metrics._groups.memory_layout import BufferLayout
 
 # What a loop does with each row's terms. It adds them to its group's totals; or writes them to the
 # row's place in each output; or appends its one term to its group's stretch of the output.
-Action = Literal["add", "write", "append"]
+type Action = Literal["add", "write", "append"]
 
 # The layout of an input that has a float for each group id, and not for each row.
 BY_GROUP = BufferLayout("by group", 8, 0)
@@ -60,7 +60,7 @@ class KeyArguments(NamedTuple):
     size: Any
 
     @classmethod
-    def of(cls, codes: Codes) -> "KeyArguments":
+    def of(cls, codes: Codes) -> KeyArguments:
         twos, table = (codes.step & -codes.step).bit_length() - 1, codes.table
         positions, address = (codes.size, 0) if table is None else (len(table), table.ctypes.data)
         inverse = pow(codes.step >> twos, -1, 2**64)

@@ -25,7 +25,7 @@ def accumulate(
     # Weights need a full sort, and NumPy finds the quantiles of one group on every thread.
     selected = [q for q in quantiles if q.weight is ONE and grouping.size > 1]
     others = (s for s in statistics if not isinstance(s, Quantile))
-    needed = (s for q in selected for s in (count(TRUE, q.scope), *share_statistics(q)))
+    needed = (*(count(TRUE, q.scope), *share_statistics(q)) for q in selected)
     plan = plan_loop(tuple(dict.fromkeys((*others, *needed))))
     feed = Feed(
         read, grouping, bundles_of(*map(tuple, (plan.addends, plan.candidates, plan.flags)))
