@@ -15,7 +15,7 @@ from backends import as_lists, check, check_same, compiled, in_child, must_run, 
 import frame_metrics as fm
 from frame_metrics._backends import pandas_columns, polars_columns
 from frame_metrics._engines import choice
-from frame_metrics._engines.memory import Store
+from frame_metrics._engines.memory import MemoryEngine
 from frame_metrics._groups import integers, threads
 from frame_metrics._groups.columns import ChunkedArray
 
@@ -342,7 +342,9 @@ def test_a_key_outside_the_range_of_the_sample(dtype, odd, order, by):
     frame = pd.DataFrame({"j": j, "k": k, "y": 0, "p": rows})
     with (
         compiled(probe_rows=32, compiled_part_rows=5000),
-        mock.patch.object(Store, "forget", autospec=True, side_effect=Store.forget) as forget,
+        mock.patch.object(
+            MemoryEngine, "forget", autospec=True, side_effect=MemoryEngine.forget
+        ) as forget,
     ):
         table = fm.regr_eval(frame, "y", "p", by, metrics=["mae", "medae"])
     assert forget.called

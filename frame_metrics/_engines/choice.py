@@ -13,35 +13,32 @@ import polars as pl
 
 from frame_metrics._checks import lacking
 from frame_metrics._engines import numpy_loop
-from frame_metrics._engines.memory import Accumulate, Compute, MemoryEngine, Store
+from frame_metrics._engines.memory import Loops, MemoryEngine, Store
 from frame_metrics._engines.protocol import CompileError
 from frame_metrics._groups.grouping import BY_BACKEND, Factorizer
 from frame_metrics._groups.threads import no_fork
 from frame_metrics._groups.thresholds import THRESHOLDS
+lazy from frame_metrics._engines.compiled import jit, keys, loop, runs
 
 _log = logging.getLogger("frame_metrics")
+_NUMPY = Loops(BY_BACKEND, BY_BACKEND, numpy_loop.accumulate, numpy_loop.evaluate)
 
 
 def memory_engine(store: Store) -> tuple[MemoryEngine, str]:
     """Returns the engine for rows in memory, compiled if possible, and the reason for it."""
     if obstacle := _obstacle(store.size):
-        plain = BY_BACKEND, numpy_loop.accumulate, numpy_loop.evaluate
-        return MemoryEngine("numpy", store, *plain), obstacle
-    return MemoryEngine("compiled", store, *_compiled()), "the rows are many and in memory"
+        return MemoryEngine("numpy", store, _NUMPY), obstacle
+    return MemoryEngine("compiled", store, _compiled()), "the rows are many and in memory"
 
 
 @cache
-def _compiled() -> tuple[Factorizer, Accumulate, Compute, Factorizer]:
-    from frame_metrics._engines.compiled import keys, loop, runs
-
-    exact = Factorizer(
-        _or_numpy(keys.factorize, BY_BACKEND.codes), _or_numpy(runs.find_runs, BY_BACKEND.find_runs)
-    )
-    return (
-        exact,
-        _or_numpy(loop.accumulate, numpy_loop.accumulate),
-        _or_numpy(loop.evaluate, numpy_loop.evaluate),
-        exact._replace(codes=_or_numpy(partial(keys.factorize, may_guess=True), BY_BACKEND.codes)),
+def _compiled() -> Loops:
+    find_runs = _or_numpy(runs.find_runs, BY_BACKEND.find_runs)
+    return Loops(
+        Factorizer(_or_numpy(keys.factorize, BY_BACKEND.codes), find_runs),
+        Factorizer(_or_numpy(partial(keys.factorize, may_guess=True), BY_BACKEND.codes), find_runs),
+        _or_numpy(loop.accumulate, _NUMPY.accumulate),
+        _or_numpy(loop.evaluate, _NUMPY.evaluate),
     )
 
 
@@ -85,9 +82,8 @@ def _obstacle_to_compiling() -> str | None:
         return f"the extra `fast` needs {needs[0]}"
     try:
         with no_fork:  # A forked child would wait for ever on a half-imported module.
-            from frame_metrics._engines.compiled import jit, keys, loop, runs  # noqa: F401
-
             jit.check_runs()
+            _compiled()
     except (ImportError, OSError) as error:
         return f"llvmlite cannot run here ({error})"
     return None

@@ -42,11 +42,15 @@ def accumulate(
 def evaluate(read: Reader, grouping: Grouping, terms: Sequence[Term]) -> list[Array]:
     """Returns the terms' values on every row."""
     results = [np.empty(grouping.rows) for _ in terms]
-    evaluator = Evaluator([number(term) for term in terms])
-    for block in blocks(grouping.rows):
-        evaluator.start(partial(read, block), block.stop - block.start)
-        for result in results:
-            result[block] = evaluator.next()
+
+    def fill(part: slice) -> None:
+        evaluator = Evaluator([number(term) for term in terms])
+        for block in blocks(part.stop, part.start):
+            evaluator.start(partial(read, block), block.stop - block.start)
+            for result in results:
+                result[block] = evaluator.next()
+
+    in_parts(grouping.rows, fill)
     return results
 
 

@@ -6,6 +6,8 @@ rows that tie with a quantile in those bits, settles the other bits.
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -113,7 +115,7 @@ def _values_at(blocks: Sequence[Array], ranks: Array) -> Array:
         own[:] = offsets.view(np.uint32) >> 16
         return np.bincount(own, minlength=len(_RISING_BUCKETS))
 
-    counts = np.sum(on_pieces(edges, count), axis=0)[_RISING_BUCKETS]
+    counts = reduce(iadd, on_pieces(edges, count))[_RISING_BUCKETS]
     wanted = counts.cumsum().searchsorted(ranks, "right")
     is_wanted = np.zeros(len(counts), bool)
     is_wanted[_RISING_BUCKETS[wanted]] = True

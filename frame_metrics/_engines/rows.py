@@ -118,13 +118,23 @@ class MemoryRows(Rows):
         return key in self.store.key_columns
 
     def grouping(self, keys: Keys) -> Grouping:
-        return self.store.grouping(self.query(keys), self.engine.factorizer)
+        return self.engine.grouping(self.query(keys))
+
+    @contextmanager
+    def temporary_key(self, key: Key, column: Column) -> Iterator[None]:
+        """Lends a column as a key. Group by that key alone: only that grouping is cleared."""
+        self.store.key_columns[key] = column
+        try:
+            yield
+        finally:
+            del self.store.key_columns[key]
+            self.engine.forget((key,))
 
     def group_ids(self, keys: Keys) -> tuple[GroupStats, Array]:
         """Returns the groups that have rows, and each row's position among them."""
         groups, grouping = self.reduce(keys, []), self.grouping(keys)
         positions = np.zeros(grouping.size, np.min_scalar_type(-groups.size - 1))
-        positions[self.store.used_ids[keys]] = np.arange(groups.size)
+        positions[self.engine.used_ids(self.query(keys))] = np.arange(groups.size)
         ids = np.empty(grouping.rows, positions.dtype)
         on_blocks(len(ids), lambda block: positions.take(grouping.row_ids(block), out=ids[block]))
         return groups, ids

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from frame_metrics._groups.columns import ChunkedArray, Codes, Labels
+from frame_metrics._groups.columns import Backend, ChunkedArray, Codes, Labels
 from frame_metrics._groups.sampling import KeyKind, factorize_by_sample
-from frame_metrics._groups.threads import blocks, in_parts
+from frame_metrics._groups.threads import blocks, in_parts, on_blocks
 from frame_metrics._groups.thresholds import THRESHOLDS
 from frame_metrics._typing import Array, Column
 
@@ -57,6 +57,26 @@ def guess_integers(chunks: Sequence[Array], like: Column) -> Codes | None:
         return None
     low += (int(some[0]) - low) % step
     return replace(_as_own_ids(chunks, like, range(low, high + 1, step)), is_guess=True)
+
+
+def factorize_whole_floats(backend: Backend, values: Array) -> Codes:
+    """Factorizes whole numbers that are held as floats, which it overwrites. The rest are null."""
+    integers = values.view(np.int64)
+
+    @np.errstate(invalid="ignore")
+    def convert(block: slice) -> Array:
+        missing = np.flatnonzero(~np.isfinite(values[block]))
+        integers[block] = values[block]
+        return np.asarray(block.start + missing)
+
+    null = None
+    if len(missing := np.concatenate([integers[:0], *on_blocks(len(values), convert)])):
+        integers[missing] = -(2**53)
+        integers[missing] = null = integers.max() + 1  # So that nulls sort last.
+    codes = factorize_integers([integers], None)
+    keys = codes.labels[0].select(np.arange(codes.size)).entries
+    labels = backend.column(np.where(keys == null, np.nan, keys))
+    return replace(codes, labels=(Labels(labels, range(codes.size)),))
 
 
 def _as_own_ids(chunks: Sequence[Array], like: Column, keys: range) -> Codes:

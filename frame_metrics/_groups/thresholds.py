@@ -29,7 +29,7 @@ class Thresholds:
     # On fewer rows, starting a polars query costs more than the work.
     polars_kernel_rows: int = 1 << 17
     # Fewer values are sorted whole to find their quantiles.
-    bucketed_rows: int = 1 << 15
+    bucketed_rows: int = 1 << 16
 
     # From this many rows, loops are compiled if llvmlite is there.
     compiled_rows: int = 1 << 13

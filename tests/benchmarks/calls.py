@@ -73,7 +73,10 @@ def _windows(rows):
 
 
 def _deciles(rows):
-    return grouped("bin", mae=MISS.mean())(rows.with_columns(bin=W.qcut(10)))
+    [edges] = rows.select(W.quantile([i / 10 for i in range(1, 10)], "lower")).collect().row(0)
+    return grouped("bin", mae=MISS.mean())(
+        rows.with_columns(bin=pl.lit(pl.Series(edges)).search_sorted(W))
+    )
 
 
 def _totals(rows):

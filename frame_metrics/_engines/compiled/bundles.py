@@ -12,19 +12,25 @@ from frame_metrics._engines.compiled.jit import float_bits
 from frame_metrics._engines.compiled.lanes import LANES, OPERATIONS
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.terms import (
+    NAN,
     ZERO,
     Term,
+    add_up,
     column,
     find,
     is_condition,
+    isnan,
     number,
     rebuild,
     substitute,
+    where,
 )
 
 # These keep the time to compile a loop under some hundredths of a second.
 _MOST_TERMS = 40
 _MOST_NODES = 250
+# A bin is found by comparing with each edge, up to this many.
+_MOST_EDGES = 24
 # So few terms share one loop whatever they read, as a second pass would cost more than compiling.
 _FEW_TERMS = 16
 # Other constants are arguments, so that a new parameter or a group's mean needs no new loop.
@@ -109,6 +115,9 @@ def _without_numpy_parts(terms: Sequence[Term]) -> tuple[list[Term], dict[Term, 
     done: dict[Term, tuple[Term, int]] = {}
 
     def visit(part: Term) -> tuple[Term, int]:
+        if part.op is Op.BIN and len(part.value) <= _MOST_EDGES:
+            [values] = part.args
+            return visit(where(isnan(values), NAN, add_up(number(values > e) for e in part.value)))
         if part not in done:
             args = [visit(arg) for arg in part.args]
             nodes = 1 + sum(nodes for _, nodes in args)
