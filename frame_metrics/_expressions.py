@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from frame_metrics._checks import check_distinct
-from frame_metrics._engines.polars import constant, nan_to_null, translator
+from frame_metrics._engines.polars import constant, nan_to_null, score_expression, translator
 from frame_metrics._formulas import families
 from frame_metrics._formulas.binding import bind
 from frame_metrics._formulas.catalogue import CATALOGUE
@@ -66,7 +66,8 @@ def _scores(options: Options, metric: Metric, predicted: Sequence[pl.Expr]) -> l
     translate, scores = translator(columns), []
     for model in build_models(column(0), own_columns, weight, price, options.rules):
         bound = bind(model, (metric,))
-        score = translate(metric._factor(options.percent) * bound.scores[metric].value)
+        term = metric._factor(options.percent) * bound.scores[metric].value
+        score = score_expression(term, columns, 1 + model.index)
         names = _name(columns[0]), _name(predicted[model.index])
         checks = data_checks(
             options.rules, [metric], names, {k: _name(factors[k]) for k in factors}

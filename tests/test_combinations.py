@@ -119,7 +119,7 @@ def test_tables(backend):
             check(table, **{metric: expected})
 
 
-@pytest.mark.parametrize("metric", ["mase", "rmsle"])
+@pytest.mark.parametrize("metric", ["mase", pytest.param("rmsle", marks=pytest.mark.sweep)])
 def test_comparisons(backend, metric):
     pytest.importorskip("scipy")
     for seed in seeds(backend):

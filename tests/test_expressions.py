@@ -1,5 +1,7 @@
 import datetime as dt
+from functools import partial
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -20,7 +22,7 @@ Y = pl.col("y").metrics
 
 
 @pytest.mark.parametrize(
-    "metric", ["mape", "medae", "r2", "corr", "max_error", fm.huber(1)], ids=str
+    "metric", ["mape", "medae", "r2", "corr", "gini", "max_error", fm.huber(1)], ids=str
 )
 @pytest.mark.parametrize("lazy", [False, True])
 def test_every_context_gives_the_tables_values(metric, lazy):
@@ -83,3 +85,18 @@ def test_several_models_get_distinct_names(models):
 
 def test_a_price():
     check(as_lists(FRAME.head(3).select(Y.wape("p", price="w"))), wape=5 / 18)
+
+
+@pytest.mark.parametrize("metric", ["spearman", "gini"])
+def test_each_column_is_ranked_once(metric):
+    frame = pl.DataFrame(
+        {"k": [1] * 5 + [2] * 2, "y": [None, 1, 4, 2, 9, 1, 2], "a": [1, None, 3, 5, 8, None, None]}
+    ).with_columns(b=pl.col("y") ** 2, c=2.0, w=pl.int_range(1, 8))
+    table = fm.regr_eval(frame, "y", list("abc"), "k", metrics=metric, weights="w")
+    expected = table.pivot("model", index="k", values=metric).drop("k").to_numpy()
+    score = partial(getattr(pl.col("y").metrics, metric), weights="w")
+    for models in (pl.col(*"abc"), {"a": "a", "b": "b", "c": pl.lit(2)}):
+        found = frame.group_by("k").agg(score(models)).sort("k").drop("k")
+        np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-12)
+    assert frame.clear().select(score("a")).item() is None
+    assert str(score("a")).count("rank(") <= 4

@@ -328,6 +328,7 @@ def test_a_history_is_priced_too(local):
         local.eval(test, history=fm.History(local.frame(train), time="t", season=1), **options)
 
 
+@pytest.mark.sweep
 def test_calls_leave_nothing_behind():
     """It runs in a process of its own, where no other test's threads allocate."""
     grown = in_child("""

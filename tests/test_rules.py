@@ -128,6 +128,7 @@ def test_an_option_that_touches_no_metric_is_fine(backend):
     check(backend.eval({"y": [0], "p": [1]}, metrics="mae", zeros="raise", percent=True), mae=1)
 
 
+@pytest.mark.sweep
 def test_common_rows_of_a_thousand_models(eager):
     models = {f"p{i}": [1.0, np.nan if i == 700 else 2.0] for i in range(1000)}
     table = eager.eval({"y": [3, 3], **models}, predicted=list(models), missing="common")

@@ -15,13 +15,14 @@ from frame_metrics._engines.queries import (
     Layer,
     Translator,
     column_name,
+    name_shared_parts,
     outline,
     with_ieee_comparisons,
 )
 from frame_metrics._formulas import statistics as stat
 from frame_metrics._formulas.operations import Op
 from frame_metrics._formulas.statistics import Count, Max, Moment, Quantile, Statistic, Sum
-from frame_metrics._formulas.terms import NAN, ONE, TRUE, ZERO, Term, column, rewrite
+from frame_metrics._formulas.terms import NAN, ONE, TRUE, ZERO, Term, column, find, rewrite
 from frame_metrics._groups.columns import Backend
 from frame_metrics._groups.group_stats import GroupStats
 from frame_metrics._groups.keys import Field
@@ -179,6 +180,30 @@ def translator(columns: Sequence[pl.Expr]) -> Callable[[Term], pl.Expr]:
     """
     translate = Translator(_translate, ((column(i), c) for i, c in enumerate(columns)))
     return lambda term: translate(_in_one_pass(term))
+
+
+def score_expression(score: Term, columns: Sequence[pl.Expr], predicted: int) -> pl.Expr:
+    """Returns a score as an aggregation. Of the columns, only `predicted` may be a selector.
+
+    An expression is a tree, and would repeat a group's ranks hundreds of times. So a score of
+    ranks is built up in the fields of a struct, where each is computed once.
+    """
+    score = _in_one_pass(score)
+    if not find([score], [Op.RANK]):
+        return translator(columns)(score)
+    first = column(predicted)
+    # The condition spreads a constant over the rows. A null would make the whole struct null.
+    values = pl.when(columns[0].is_not_null()).then(columns[predicted]).fill_null(math.nan)
+    rows = values.cast(pl.Struct({column_name(first): pl.Float64})).struct.with_fields(
+        **{column_name(c): columns[c.value] for c in find([score], [Op.COLUMN]) if c is not first}
+    )
+    layers, [score] = name_shared_parts([score], "s")
+    for layer in (*layers, {"score": score}):
+        fields = ((own, pl.field(column_name(own))) for own in find(layer.values(), [Op.COLUMN]))
+        translate = Translator(_translate, fields)
+        rows = rows.struct.with_fields(**{name: translate(term) for name, term in layer.items()})
+    # With `first`, the streaming engine would lift the fields' sums out of the struct, and fail.
+    return rows.struct.field("score").get(0, null_on_oob=True)
 
 
 @lru_cache(maxsize=256)

@@ -69,7 +69,7 @@ def outline(query: Query) -> Outline:
     computed = {names[key]: query.key_terms[key] for key in keys if key in query.key_terms}
     read = (*columns, *find(computed.values(), [Op.COLUMN]))
     inputs = {column_name(own): query.inputs[own.value] for own in read}
-    key_layers, key_terms = _name_shared_parts(with_ieee_comparisons(computed.values()), "k")
+    key_layers, key_terms = name_shared_parts(with_ieee_comparisons(computed.values()), "k")
     return Outline(
         names,
         {name: key.stored for key, name in names.items() if key.stored},
@@ -92,11 +92,11 @@ def _restate(
 ) -> tuple[list[Layer], dict[Statistic, Any], tuple[Term, ...]]:
     """Returns the layers that the statistics need, each one restated, and the columns they read."""
     asked = tuple(dict.fromkeys((ROWS, *statistics)))
-    layers, restated = _name_shared_parts(with_ieee_comparisons(asked), "s")
+    layers, restated = name_shared_parts(with_ieee_comparisons(asked), "s")
     return layers, dict(zip(asked, restated, strict=True)), find(asked, [Op.COLUMN])
 
 
-def _name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer], list[Term]]:
+def name_shared_parts(terms: Sequence[Term], prefix: str) -> tuple[list[Layer], list[Term]]:
     """Moves large parts of the terms into layers of columns, and returns the layers and the rest.
 
     An expression is a tree, so a condition on all models would otherwise be repeated for each.

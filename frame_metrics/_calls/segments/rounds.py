@@ -189,7 +189,8 @@ class SegmentSearch:
     ) -> dict[str, Any]:
         """Returns a segment's numbers, from scoring its rows and the others as two groups."""
         segment, key, metric = finding.segment, Key("inside"), self.metric
-        with run.rows.temporary_key(key, run.rows.backend.column(_in_any(splits, [segment]))):
+        inside = _in_any(splits, [segment]).view(np.int8)
+        with run.rows.temporary_key(key, run.rows.backend.column(inside)):
             sides = self._score(run, [model, finding.model], (key,), *CONTEXT)
         (rest, own), (usual, searched_own), *baseline = sides.scores(metric)
         if baseline:

@@ -30,7 +30,7 @@ from frame_metrics._formulas.terms import (
 _MOST_TERMS = 40
 _MOST_NODES = 250
 # A bin is found by comparing with each edge, up to this many.
-_MOST_EDGES = 24
+_MOST_EDGES = 32
 # So few terms share one loop whatever they read, as a second pass would cost more than compiling.
 _FEW_TERMS = 16
 # Other constants are arguments, so that a new parameter or a group's mean needs no new loop.
@@ -105,6 +105,10 @@ def _bundle(
     )
 
 
+def _bin(values: Term, edges: Sequence[float]) -> Term:
+    return where(isnan(values), NAN, add_up(number(values > edge) for edge in edges))
+
+
 def _without_numpy_parts(terms: Sequence[Term]) -> tuple[list[Term], dict[Term, Term]]:
     """Returns the terms with a stand-in for each part left to NumPy, and what each stands for.
 
@@ -116,8 +120,8 @@ def _without_numpy_parts(terms: Sequence[Term]) -> tuple[list[Term], dict[Term, 
 
     def visit(part: Term) -> tuple[Term, int]:
         if part.op is Op.BIN and len(part.value) <= _MOST_EDGES:
-            [values] = part.args
-            return visit(where(isnan(values), NAN, add_up(number(values > e) for e in part.value)))
+            values, nodes = visit(part.args[0])
+            return _bin(values, part.value), nodes + 4 * len(part.value)
         if part not in done:
             args = [visit(arg) for arg in part.args]
             nodes = 1 + sum(nodes for _, nodes in args)
