@@ -185,3 +185,10 @@ def test_a_float32_at_an_edge_is_in_the_bin_that_ends_there(backend):
 def test_shortening_an_edge_moves_no_row(backend, x, count, dtype):
     table = backend.eval({"x": x.astype(dtype), "y": x, "p": x}, by=fm.bins("x", count))
     assert table["n"] == [len(x) // count] * count
+
+
+@pytest.mark.parametrize("huge", [2.0**63, -1e20, 3.4e38])
+@pytest.mark.parametrize("step", ["1i", "7i"])
+def test_a_number_too_large_for_its_period_is_named(local, huge, step):
+    with pytest.raises(ValueError, match="column 'x' has a value beyond.*make it null"):
+        local.eval({"x": [1.0, huge], "y": [1, 1], "p": [2, 2]}, by=fm.bins("x", step))

@@ -252,3 +252,9 @@ def test_arrow_keys_that_pandas_cannot_sort_are_refused(kind):
     keys = pd.arrays.ArrowExtensionArray(pa.array([bytes(16)], getattr(pa, kind)()))
     with pytest.raises(TypeError, match=f"Column 'k' has the Arrow type .*{kind}"):
         fm.regr_eval(pd.DataFrame({"k": keys, "y": 0, "p": 1}), "y", "p", "k")
+
+
+def test_zero_is_labelled_without_a_sign(loop):
+    frame = pd.DataFrame({"k": np.tile([0.0, -0.0, 1.5], 100), "y": 1, "p": 2})
+    table = fm.regr_eval(frame, "y", "p", "k")
+    assert (list(map(str, table["k"])), table["n"].tolist()) == (["0.0", "1.5"], [200, 100])

@@ -64,8 +64,8 @@ def test_a_fork_during_a_compile():
 
 @pytest.mark.parametrize(
     "start",
-    ["atexit.register(score)", "threading.Timer(0.3, score).start()"],
-    ids=["atexit", "thread"],
+    ["atexit.register(score)", "threading.Timer(0.3, score).start()", "Last()"],
+    ids=["atexit", "thread", "finalizer"],
 )
 def test_a_call_that_outlives_the_main_script(start):
     code = f"""
@@ -75,6 +75,13 @@ def test_a_call_that_outlives_the_main_script(start):
 
         def score():
             print(fm.regr_eval(frame, "y", "p", "k")["mae"].tolist())
+
+        class Last:
+            def __init__(self):
+                self.cycle = fm.regr_eval(frame, "y", "p", "k"), self
+
+            def __del__(self):
+                score()
 
         {start}
     """
@@ -124,12 +131,13 @@ def test_idle_threads_end_and_hold_no_frame():
         from unittest import mock
         from frame_metrics._groups import threads
 
-        y = np.ones(600_000)
+        gc.disable()
+        y, k = np.ones(600_000), np.arange(600_000) % 9
+        k[-7] = 99  # The worker meets a key that the sample missed.
         with mock.patch.object(threads, "usable_cores", return_value=2):
-            fm.regr_eval(pd.DataFrame({"y": y, "p": 3.0}, copy=False), "y", "p")
+            fm.regr_eval(pd.DataFrame({"k": k, "y": y, "p": 3.0}, copy=False), "y", "p", "k")
         [worker] = (own for own in threading.enumerate() if own.name == "frame_metrics")
         held, y = weakref.ref(y), None
-        gc.collect()
         print(held() is None)
         worker.join()
         """

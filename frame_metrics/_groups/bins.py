@@ -103,6 +103,11 @@ class BinKey(FieldKey):
         def labels(periods: Array) -> Column:
             starts = calendar.starts(periods)
             if self.axis == "numbers":
+                if (abs(starts) >= 2.0**63).any():
+                    raise ValueError(
+                        f"fm.bins: column {self.field.name!r} has a value beyond ±9e18, whose "
+                        "period cannot be numbered. If it marks a missing value, make it null."
+                    )
                 return backend.nullable_integers(starts)
             is_durations = self.axis == "durations"
             return backend.from_times(starts.view("m8[us]") if is_durations else starts, like, True)

@@ -156,8 +156,8 @@ class OutOfRangeError(RuntimeError):
 class Codes:
     """Codes give each row a group id: an integer below `size`. Ids sort as keys do, null last.
 
-    A row's group id is `values[row] - offset`, or with a table, the table's entry at that position.
-    Some ids may have no rows.
+    A row's group id is `(values[row] - offset) / step`, or with a table, the table's entry at that
+    position. Some ids may have no rows.
     """
 
     values: Array | ChunkedArray

@@ -37,8 +37,8 @@ def factorize_integers(chunks: Sequence[Array], like: Column) -> Codes:
 def guess_integers(chunks: Sequence[Array], like: Column) -> Codes | None:
     """Returns codes whose range comes from a sample, or None if the integers lie far apart.
 
-    The guess spares a pass over the rows. It is widened by four times the gap between the sample's
-    extreme values, so it misses only keys that are both rare and far from the others.
+    The guess spares a pass over the rows, but can miss a rare key. To allow for a long tail, each
+    end is moved out by four times the span of the sample's outermost values.
     """
     rows = sum(map(len, chunks))
     apart = rows // THRESHOLDS.probe_rows | 1

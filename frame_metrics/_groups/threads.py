@@ -111,11 +111,12 @@ def in_parts[T](
             busy.append(hand_over(partial(copy_context().run, work_until_abandoned, i)))
         results[0] = work(slice(0, edges[1]))
         wait_for(busy)
+        if errors:
+            raise errors[0]
     finally:
         abandoned.set()
         wait_for(busy)
-    if errors:
-        raise errors[0]
+        errors.clear()  # Their tracebacks hold this list, a cycle that would keep the rows alive.
     return [results[i] for i in range(parts)]
 
 

@@ -1,4 +1,4 @@
-"""This module holds every size at which the work takes another route. No route changes a result."""
+"""This module holds every size at which the work takes another route. No route changes a score."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ class Thresholds:
     query_threads: int = 5
     query_rows: int = 1 << 19
     # A polars scan is read for the compiled loops in batches of this many rows.
-    batch_rows: int = 1 << 21
+    batch_rows: int = 1 << 20
     # Dask merges this many partitions' stats in one task.
     merged_partitions: int = 16
     # The rows of a history that are worked on at a time: to find scales, and to sum series.

@@ -130,8 +130,8 @@ def _roll(
         newest, end = _windows_of_parts(place, stats.parents(groups)[1].group[order], time, first)
 
     # Whole series are combined a few at a time, which keeps their many steps in the cache.
-    heads = place[:: THRESHOLDS.window_entries] - time[:: THRESHOLDS.window_entries]
-    edges = np.append(sorted_distinct(place.searchsorted(heads)), len(place))
+    origins = place[:: THRESHOLDS.window_entries] - time[:: THRESHOLDS.window_entries]
+    edges = np.append(sorted_distinct(place.searchsorted(origins)), len(place))
     window_edges = edges if isinstance(newest, slice) else newest.searchsorted(edges)
     combined = dict(zip(statistics, np.empty((len(statistics), len(end))), strict=True))
 

@@ -4,6 +4,7 @@ A ThreadPoolExecutor would refuse work once the main script has ended, and hang 
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -21,17 +22,21 @@ def hand_over(job: Callable[[], None]) -> threading.Event:
     """Starts a job that raises nothing on another thread, and returns the event of its end."""
     done = threading.Event()
     try:
-        inbox = _idle.pop()
-    except IndexError:
-        inbox = _Inbox()
-        try:
-            threading.Thread(target=_serve, args=[inbox], name="frame_metrics", daemon=True).start()
-        except RuntimeError:  # No thread starts while the interpreter exits.
-            job()
-            done.set()
-            return done
-    inbox.put((job, done))
+        _idle_or_new().put((job, done))
+    except RuntimeError:  # The interpreter is exiting, or the system has no thread to spare.
+        job()
+        done.set()
     return done
+
+
+def _idle_or_new() -> _Inbox:
+    if sys.is_finalizing():  # An idle worker would never wake.
+        raise PythonFinalizationError
+    with suppress(IndexError):
+        return _idle.pop()
+    inbox = _Inbox()
+    threading.Thread(target=_serve, args=[inbox], name="frame_metrics", daemon=True).start()
+    return inbox
 
 
 def wait_for(events: Iterable[threading.Event]) -> None:

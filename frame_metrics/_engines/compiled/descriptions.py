@@ -16,7 +16,8 @@ from frame_metrics._groups.memory_layout import BufferLayout
 WORDS = 4
 # The layout of keys that are described already, such as those of an outgrown table.
 DESCRIBED = BufferLayout("described", 8 * WORDS, 8 * WORDS)
-# The first word of a null, and of a description that equals no key's. No empty text has bytes.
+# The first word of a null, and of a description that equals no key's. No text has such a word, as
+# it would mean a length of 0 followed by bytes.
 _NULL, NO_KEY = 1 << 32, 2 << 32
 # The first two words hold this many bytes of a text.
 _SHORT = 12
@@ -32,8 +33,9 @@ def end_of_texts(b: Builder, keys: ColumnArguments, rows: Any) -> Any:
 def describe(
     b: Builder, keys: ColumnArguments, row: Any, end: Any, use: Callable[[list[Any]], None]
 ) -> None:
-    """Describes a row's key and writes its `use`: once for two words, and once for all four.
+    """Writes the code that describes a row's key, followed by the code that `use` writes.
 
+    `use` gets two words for a number or a short text, and in another branch, four for a long text.
     `end` comes from `end_of_texts`.
     """
     layout = keys.layout

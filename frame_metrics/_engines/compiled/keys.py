@@ -34,8 +34,8 @@ def factorize(backend: Backend, column: Column, may_guess: bool = False) -> Code
     numbers = table.number(chunks)
     examples = table.examples[: table.count]
     if not chunks[0].layout.is_text:
-        # Threads enter keys in any order, which must not decide if a label is 0.0 or -0.0.
-        order = table.keys[FIRST:][: table.count, 1].argsort()
+        # Threads enter keys in any order, so they are sorted, with 0.0 ahead of -0.0.
+        order = table.keys[FIRST:][: table.count, 1].view(np.uint64).argsort()
         codes = backend.factorize(backend.take(column, examples[order]))
         return Codes(numbers, codes.size, codes.labels, table=codes.ids(_inverse(order)))
     distinct = backend.take(column, examples)

@@ -24,7 +24,8 @@ class Totals:
 
     def __init__(self, bundle: Bundle, grouping: Grouping, part: slice) -> None:
         rows, sums = part.stop - part.start, len(bundle.addends)
-        # All threads' limits add up to half a count, so their totals can be added while packed.
+        # Each thread gets its share of `HALF_FULL` rows for a group, so that adding up the threads'
+        # packed counts cannot overflow.
         limit = max(min(HALF_FULL * rows // max(grouping.rows, 1), THRESHOLDS.longest_sum), 1)
         self._blanks = np.array([0.0] * sums + [-np.inf] * len(bundle.candidates))
         self.by_id = aligned_zeros(grouping.size, len(self._blanks))
