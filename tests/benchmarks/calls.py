@@ -264,3 +264,21 @@ def nested(most_rows):
         c, *others = duel(f"polars: `{name}`", partial(ours, frame), by_hand)
         for scores in (b, c[name], *(other["score"] for other in others)):
             assert_close(a[name], scores)
+
+    low, high = pl.col("low"), pl.col("high")
+    parts = {
+        "dispersion": 0.25 * (high - low),
+        "overprediction": (low - Y).clip(0) + (P - Y).clip(0) / 2,
+        "underprediction": (Y - high).clip(0) + (Y - P).clip(0) / 2,
+    }
+    frame, forecast = (
+        frame.with_columns(low=P - 2, high=P + 2),
+        {0.25: "low", 0.5: "p", 0.75: "high"},
+    )
+    ours, *others = duel(
+        "polars: the parts of `wis`",
+        partial(fm.quantile_eval, frame, "y", forecast, "k", metrics=list(parts)),
+        _on_both_engines(grouped("k", **{n: own.mean() / 1.5 for n, own in parts.items()}), frame),
+    )
+    for other in others:
+        assert_close(ours.select(*parts), other.select(*parts))

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -123,6 +124,10 @@ def engines(most_rows):
             row(name, times["ours"], times["same"] / times["ours"], times["bare"] / times["ours"])
 
         compare("polars scan", _polars(folder))
+        with tempfile.TemporaryDirectory() as other:
+            path = Path(other, "texts.parquet")
+            pl.concat([replace(shape, key="string").polars()] * 4).write_parquet(path)
+            compare("polars scan, text keys", _polars(path))
         compare("DuckDB", _duckdb(folder))
         with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
             compare("Dask", _dask(folder))
