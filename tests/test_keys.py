@@ -13,6 +13,7 @@ from backends import as_lists, check, must_run, must_use, thresholds
 import frame_metrics as fm
 from frame_metrics._backends import pandas_columns
 from frame_metrics._groups import grouping, integers, sampling
+from frame_metrics._groups.text_order import text_order
 
 needs_arrow = pytest.mark.skipif(not find_spec("pyarrow"), reason="It needs pyarrow")
 ROWS, GROUPS = 20_000, 120
@@ -258,3 +259,13 @@ def test_zero_is_labelled_without_a_sign(loop):
     frame = pd.DataFrame({"k": np.tile([0.0, -0.0, 1.5], 100), "y": 1, "p": 2})
     table = fm.regr_eval(frame, "y", "p", "k")
     assert (list(map(str, table["k"])), table["n"].tolist()) == (["0.0", "1.5"], [200, 100])
+
+
+@pytest.mark.parametrize("prefix", [b"", b"SKU-", b"\0\0", b"warehouse_"])
+@pytest.mark.parametrize("shortest", [0, 2])
+def test_texts_with_a_shared_prefix_sort_by_their_bytes(prefix, shortest):
+    rng = np.random.default_rng(0)
+    ends = (bytes(rng.choice([0, 97, 255], n).tolist()) for n in rng.integers(shortest, 12, 500))
+    texts = list(dict.fromkeys(prefix + end for end in ends))
+    order = text_order(np.cumsum([0, *map(len, texts)]), np.frombuffer(b"".join(texts), np.uint8))
+    assert [texts[i] for i in order] == sorted(texts)

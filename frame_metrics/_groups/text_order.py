@@ -16,6 +16,11 @@ def text_order(offsets: Array, content: Array) -> Array:
     padded = np.concatenate([content[: offsets[-1]], np.zeros(8, np.uint8)])
     words = np.ndarray(len(padded) - 7, ">u8", padded, strides=(1,))
     order, depth = np.arange(len(offsets) - 1), 0
+    if len(order):  # Ids often share a prefix, which would cost a round.
+        heads = words[offsets[:-1]]
+        depth = min(
+            (64 - int(heads.min() ^ heads.max()).bit_length()) // 8, int(np.diff(offsets).min())
+        )
     tied, ranks = order.copy(), np.zeros(len(order), np.uint64)
     while len(tied):
         texts, width = order[tied], (64 - int(ranks[-1]).bit_length()) // 8

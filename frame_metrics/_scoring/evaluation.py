@@ -12,6 +12,7 @@ from frame_metrics._formulas.binding import BoundMetrics
 from frame_metrics._formulas.metric import Metric
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.keys import Keys
+from frame_metrics._groups.threads import at_once
 from frame_metrics._scoring.intervals import has_interval, intervals, needed_for_intervals
 from frame_metrics._scoring.observations import Level
 from frame_metrics._scoring.plan import Plan
@@ -74,8 +75,9 @@ def table_of(plan: Plan, level: Level, metrics: Sequence[Metric]) -> LevelTable:
     """Reads a scored level's columns, as `regr_eval` names them."""
     columns = {name: level.counts(name) for name in plan.counts if name in level.bound[0].counts}
     ends = {} if plan.ci is None else intervals(plan, level, metrics)
-    for metric in metrics:
-        scores, factor = level.scores(metric), metric._factor(plan.percent)
+    found = at_once(level.stats.size, *(partial(level.scores, metric) for metric in metrics))
+    for metric, scores in zip(metrics, found, strict=True):
+        factor = metric._factor(plan.percent)
         columns[metric.name] = scores if factor == 1 else factor * scores
         if plan.grain.units is not None:
             columns[f"{metric.name}_units"] = level.sizes(metric)

@@ -92,8 +92,8 @@ class Schema:
             parts = [level.groups.keys.get(key, level.groups.size) for level in levels]
             columns[key.name] = backend.stack(parts) if len(parts) > 1 else parts[0]
         if self.has_level:
-            names = [level.name for level in levels]
-            columns["level"] = backend.texts(names, np.arange(len(sizes)).repeat(sizes))
+            shown = [level.name for level in levels]
+            columns["level"] = backend.texts(shown, np.arange(len(sizes)).repeat(sizes))
         if per_group > 1:
             groups = np.arange(sum(sizes)).repeat(per_group)
             columns = {name: backend.take(column, groups) for name, column in columns.items()}
@@ -105,7 +105,8 @@ class Schema:
                 positions = np.tile(np.arange(per_group) % metrics, sum(sizes))
                 columns[name] = backend.texts([*stacked], positions)
                 continue
-            values = _in_rows(levels, [own.get(name, name) for own in stacked.values()] or [name])
+            names = [own.get(name, name) for own in stacked.values()] or [name]
+            values = _in_rows(levels, names, kind if kind in (int, float) else None)
             if kind is str:
                 columns[name] = backend.texts(*_factorize_texts(values))
             elif kind is ModelName:
@@ -124,6 +125,6 @@ def _factorize_texts(values: Array) -> tuple[list[str], Array]:
     return list(ids), np.fromiter(map(ids.__getitem__, texts), np.intp, len(texts))
 
 
-def _in_rows(levels: Sequence[LevelTable], names: Sequence[str]) -> Array:
-    parts = [np.array([own.columns[name] for name in names]).T.ravel() for own in levels]
+def _in_rows(levels: Sequence[LevelTable], names: Sequence[str], dtype: type | None) -> Array:
+    parts = [np.array([own.columns[name] for name in names], dtype).T.ravel() for own in levels]
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
