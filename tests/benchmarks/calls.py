@@ -185,9 +185,10 @@ def _on_both_engines(query, frame):
 def _serial_share(run):
     """The share of processor time that threads do not split, by Amdahl's law on two cores."""
     ratios = []
-    for _ in range(7):
+    for _ in range(5):
         processor, start = time.process_time(), time.perf_counter()
-        run()
+        while time.perf_counter() < start + 0.2:  # A thread's time is booked late.
+            run()
         ratios.append((time.perf_counter() - start) / (time.process_time() - processor))
     return f"{min(max(2 * min(ratios) - 1, 0), 1):.0%}"
 
