@@ -61,6 +61,10 @@ class Rows:
         yield tuple(lent)
         for key in lent:
             del self.computed[key]
+        self._forget(tuple(lent))
+
+    def _forget(self, keys: Keys) -> None:
+        """Frees what the engine keeps for keys that were only lent."""
 
     def lookup(self, groups: GroupStats, values: Array) -> Term:
         """Returns the term that gives each row its group's value."""
@@ -128,7 +132,10 @@ class MemoryRows(Rows):
             yield
         finally:
             del self.store.key_columns[key]
-            self.engine.forget((key,))
+            self._forget((key,))
+
+    def _forget(self, keys: Keys) -> None:
+        self.engine.forget(keys)
 
     def group_ids(self, keys: Keys) -> tuple[GroupStats, Array]:
         """Returns the groups that have rows, and each row's position among them."""

@@ -26,7 +26,11 @@ class Markup(str):
 
 
 def join(*parts: str) -> Markup:
-    return Markup("".join([own if isinstance(own, Markup) else _escaped(own) for own in parts]))
+    return Markup("".join(_as_html(parts)))
+
+
+def _as_html(texts: Sequence[str]) -> list[str]:
+    return [own if isinstance(own, Markup) else _escaped(own) for own in texts]
 
 
 def tag(name: str, *parts: str, style: str = "") -> Markup:
@@ -40,7 +44,7 @@ def note(text: str) -> Markup:
 
 def bar(text: str, fraction: float) -> Markup:
     width = 100 * fraction if 0 <= fraction <= 1 else 0
-    return join(text, Markup(f'<span class="bar" style="width:{width:.0f}%"></span>'))
+    return Markup(f'{_escaped(text)}<span class="bar" style="width:{width:.0f}%"></span>')
 
 
 def how_many(segments: int) -> int:
@@ -57,11 +61,8 @@ def table(
 ) -> Markup:
     """Writes a table. Where it would not fit, as on a phone, each row folds into a block."""
     headings = [words.short(heading, 40) for heading, _ in columns]
-    cells = [[join(cell) for cell in own] for _, own in columns]
-    rows = (
-        f"<tr><th>{join(label)}<td>{'<td>'.join(own)}"
-        for label, *own in zip(labels, *cells, strict=True)
-    )
+    cells = [_as_html(own) for _, own in columns]
+    rows = (f"<tr><th>{'<td>'.join(own)}" for own in zip(_as_html(labels), *cells, strict=True))
     head = tag("thead", tag("tr", *(tag("th", text) for text in (corner, *headings))))
     widths = (_width(heading, own) for heading, own in zip(headings, cells, strict=True))
     label_words = (word[:_LONGEST_WORD] for label in labels for word in _text(label).split())

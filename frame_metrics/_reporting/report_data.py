@@ -1,5 +1,6 @@
 """This module scores a frame for the report, and keeps the tables that its sections quote."""
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -124,7 +125,7 @@ class ReportData:
         return words.score(value, metric, self.plan.percent)
 
     def cell(self, metric: Metric, value: float) -> str:
-        return _UNDEFINED if np.isnan(value) else self.show(metric, value)
+        return _UNDEFINED if math.isnan(value) else self.show(metric, value)
 
     def cells(self, table: LevelTable, metric: Metric, at: Any) -> list[str]:
         """Returns some of a table's scores, each with its interval if it has one."""

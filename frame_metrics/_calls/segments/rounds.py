@@ -7,6 +7,7 @@ findings' rows are taken out, and the rest are searched again.
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -234,9 +235,7 @@ def _in_any(splits: Sequence[Split], segments: Sequence[Segment]) -> Array:
     for positions, wanted in by_columns.items():
         columns = [splits[position].codes for position in positions]
         if len(wanted) == 1:
-            inside |= np.all(
-                [c == code for c, code in zip(columns, wanted[0], strict=True)], axis=0
-            )
+            inside |= reduce(np.logical_and, map(np.equal, columns, wanted[0], strict=True))
         else:
             index = GroupIndex(_typed(np.array(wanted).T), len(wanted))
             inside |= index.find(_typed(columns), len(inside)) >= 0

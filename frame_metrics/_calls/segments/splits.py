@@ -15,7 +15,6 @@ from frame_metrics._engines.rows import MemoryRows
 from frame_metrics._formulas.terms import Term
 from frame_metrics._groups.bins import BinKey, Bins, Cut, Edges
 from frame_metrics._groups.calendars import Calendar, RegularCalendar, period_for
-from frame_metrics._groups.grouping import number_groups
 from frame_metrics._groups.keys import FieldKey, as_list
 from frame_metrics._typing import Array, KeySpec
 
@@ -67,10 +66,11 @@ def split(rows: MemoryRows, searched: Searched, bins: int | None, weight: Term) 
     name = str(key.field.name)
     cut = None if values is None else _cut(rows, searched, values, bins, weight)
     if cut is None or values is None:
-        column = rows.store.key_column(key)
+        groups, codes = rows.group_ids((key,))
     else:
-        column = rows.backend.column(rows.evaluate([cut.term(values)])[0])
-    codes, size, [labels] = number_groups(rows.backend, [column], len(column))
+        with rows.keys_of(cut.term(values)) as keys:
+            groups, codes = rows.group_ids(keys)
+    [labels] = groups.keys.values()
 
     def condition(code: int) -> Condition:
         value = as_json(rows.backend, labels[code : code + 1])
@@ -78,7 +78,7 @@ def split(rows: MemoryRows, searched: Searched, bins: int | None, weight: Term) 
             return {"column": name, "equals": value}
         return {"column": name, **_bounds(cut, value)}
 
-    return Split(codes.astype(np.min_scalar_type(size)), condition)
+    return Split(codes.astype(np.min_scalar_type(groups.size)), condition)
 
 
 def _cut(
