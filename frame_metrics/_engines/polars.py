@@ -188,7 +188,6 @@ def score_expression(score: Term, columns: Sequence[pl.Expr], predicted: int) ->
     An expression is a tree, and would repeat a group's ranks hundreds of times. So a score of
     ranks is built up in the fields of a struct, where each is computed once.
     """
-    score = _in_one_pass(score)
     if not find([score], [Op.RANK]):
         return translator(columns)(score)
     first = column(predicted)
@@ -197,7 +196,7 @@ def score_expression(score: Term, columns: Sequence[pl.Expr], predicted: int) ->
     rows = values.cast(pl.Struct({column_name(first): pl.Float64})).struct.with_fields(
         **{column_name(c): columns[c.value] for c in find([score], [Op.COLUMN]) if c is not first}
     )
-    layers, [score] = name_shared_parts([score], "s")
+    layers, [score] = name_shared_parts([_in_one_pass(score)], "s")
     for layer in (*layers, {"score": score}):
         fields = ((own, pl.field(column_name(own))) for own in find(layer.values(), [Op.COLUMN]))
         translate = Translator(_translate, fields)

@@ -44,7 +44,7 @@ def note(text: str) -> Markup:
 
 def bar(text: str, fraction: float) -> Markup:
     width = 100 * fraction if 0 <= fraction <= 1 else 0
-    return Markup(f'{_escaped(text)}<span class="bar" style="width:{width:.0f}%"></span>')
+    return join(text, Markup(f'<span class="bar" style="width:{width:.0f}%"></span>'))
 
 
 def how_many(segments: int) -> int:

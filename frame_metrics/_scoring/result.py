@@ -106,7 +106,7 @@ class Schema:
                 columns[name] = backend.texts([*stacked], positions)
                 continue
             names = [own.get(name, name) for own in stacked.values()] or [name]
-            values = _in_rows(levels, names, kind if kind in (int, float) else None)
+            values = _in_rows(levels, names, None if kind in (str, ModelName, Rank) else kind)
             if kind is str:
                 columns[name] = backend.texts(*_factorize_texts(values))
             elif kind is ModelName:
@@ -114,7 +114,7 @@ class Schema:
             elif kind is Rank:
                 columns[name] = backend.nullable_integers(values)
             else:
-                columns[name] = backend.column(values.astype(kind, copy=False))
+                columns[name] = backend.column(values)
         return columns
 
 

@@ -190,6 +190,7 @@ class SegmentSearch:
     ) -> dict[str, Any]:
         """Returns a segment's numbers, from scoring its rows and the others as two groups."""
         segment, key, metric = finding.segment, Key("inside"), self.metric
+        # A compiled loop reads integers in place, but not polars' booleans, which are bits.
         inside = _in_any(splits, [segment]).view(np.int8)
         with run.rows.temporary_key(key, run.rows.backend.column(inside)):
             sides = self._score(run, [model, finding.model], (key,), *CONTEXT)

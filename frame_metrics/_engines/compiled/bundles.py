@@ -119,13 +119,13 @@ def _without_numpy_parts(terms: Sequence[Term]) -> tuple[list[Term], dict[Term, 
     done: dict[Term, tuple[Term, int]] = {}
 
     def visit(part: Term) -> tuple[Term, int]:
-        if part.op is Op.BIN and len(part.value) <= _MOST_EDGES:
-            values, nodes = visit(part.args[0])
-            return _bin(values, part.value), nodes + 4 * len(part.value)
         if part not in done:
             args = [visit(arg) for arg in part.args]
             nodes = 1 + sum(nodes for _, nodes in args)
-            if args and (part.op not in OPERATIONS or nodes > _MOST_NODES):
+            if part.op is Op.BIN and len(part.value) <= _MOST_EDGES:
+                [(values, _)] = args
+                done[part] = _bin(values, part.value), nodes + 4 * len(part.value)
+            elif args and (part.op not in OPERATIONS or nodes > _MOST_NODES):
                 stand_ins[name := column(f"n{len(stand_ins)}")] = number(part)
                 done[part] = name == 1 if is_condition(part) else name, 1
             else:
